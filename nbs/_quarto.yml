@@ -1,0 +1,27 @@
+project:
+  type: website
+  render: ["*.ipynb", "*.qmd", "!tests/"]
+
+format:
+  html:
+    theme: cosmo
+    css: styles.css
+    toc: true
+
+website:
+  page-navigation: true
+  navbar:
+    background: primary
+    search: true
+  sidebar:
+    style: floating
+    contents:
+      - index.ipynb
+      - section: Chapters
+        contents:
+          - auto: "/[0-9]*.ipynb"
+      - section: Examples
+        contents:
+          - auto: "examples/*.ipynb"
+
+metadata-files: [nbdev.yml]
