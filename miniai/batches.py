@@ -50,10 +50,10 @@ def _accepts(model: Any) -> tuple[tuple[str, ...], bool]:
     return _parameters(getattr(type(model), "forward", model))
 
 
-def _split_dict(batch: Mapping[str, Any], model: Any, target_names: Sequence[str]) -> Parts:
+def _split_dict(batch: Mapping[str, Any], model: Any, target_names: Sequence[str], strict: bool) -> Parts:
     names, takes_any = _accepts(model)
     keys = list(target_names) or [key for key in batch if str(key).lower() in TARGET_NAMES]
-    if not target_names and len(keys) > 1:
+    if strict and not target_names and len(keys) > 1:
         raise ValueError(f"Cannot tell which of {keys} is the target. Name it with y= in from_dd, or rename the other.")
     targets = [batch[key] for key in keys if key in batch]
     inputs = {key: value for key, value in batch.items() if key not in keys}
@@ -61,7 +61,7 @@ def _split_dict(batch: Mapping[str, Any], model: Any, target_names: Sequence[str
         return Parts([batch], {}, targets)
     if len(inputs) == 1 and (names or not takes_any) and next(iter(inputs)) not in names:
         return Parts(list(inputs.values()), {}, targets)
-    if not takes_any and (unknown := [key for key in inputs if key not in names]):
+    if strict and not takes_any and (unknown := [key for key in inputs if key not in names]):
         raise ValueError(
             f"The batch has the keys {list(batch)}, but the model's forward({', '.join(names)}) cannot take {unknown}. "
             f"Choose the columns with x= and y= in from_dd, or call the target one of {TARGET_NAMES}."
@@ -73,12 +73,16 @@ def _split_dict(batch: Mapping[str, Any], model: Any, target_names: Sequence[str
     return Parts([], inputs, targets)
 
 # %% ../nbs/09_batches.ipynb #54e4751f
-def split_batch(learn: AnyLearner, batch: Any = None) -> Parts:
+def split_batch(
+    learn: AnyLearner,
+    batch: Any = None,
+    strict: bool = True,  # Refuse a dict that the model cannot take; only whoever calls the model needs that
+) -> Parts:
     "The inputs and targets of `batch`, which by default is the learner's current one."
     batch = learn.batch if batch is None else batch
     if not isinstance(batch, (list, tuple)):
         if isinstance(batch, Mapping):
-            return _split_dict(batch, learn.model, getattr(learn.dls, "target_names", ()))
+            return _split_dict(batch, learn.model, getattr(learn.dls, "target_names", ()), strict)
         return Parts([batch], {}, [])
     n_inp = n_inputs(learn) if len(batch) > 1 else 1
     first = batch[0]
@@ -95,7 +99,8 @@ def n_rows(parts: Parts) -> int:
     for tensor in tensors_in([parts.targets, parts.args, parts.kwargs]):
         if tensor.ndim:
             return tensor.shape[0]
-    return len([*parts.targets, *parts.args, *parts.kwargs.values()][0])
+    items = [*parts.targets, *parts.args, *parts.kwargs.values()]
+    return next((len(item) for item in items if isinstance(item, list | tuple | np.ndarray)), 1)
 
 # %% ../nbs/09_batches.ipynb #df3041c5
 def _field(output: Any, name: str) -> Any:

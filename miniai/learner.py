@@ -23,6 +23,7 @@ from miniai.callbacks import (  # noqa: F401
     with_cbs,
 )
 from .core import to_cpu  # noqa: F401
+from .guards import guards
 from .loop import BaseLearner, BatchTransformCB, DeviceCB, MomentumCB, SingleBatchCB, TrainCB  # noqa: F401
 from .lr_finder import LRFinderCB, lr_find  # noqa: F401
 from .metrics import MetricsCB
@@ -69,10 +70,12 @@ class Learner(BaseLearner):
         lr: float | None = None,  # 0.1, unless `opt_func` holds a rate
         opt_func: Any = optim.SGD,  # Makes the optimizer; if None, `opt` is used as you set it
         cbs: Any = None,  # None, one callback or several
+        check_finite: bool = True,  # Stop before a NaN or an infinity reaches the weights
     ) -> None:
         super().__init__(model, dls, loss_func, lr, opt_func, cbs)
         self.history: list[dict[str, Any]] = []
-        self._built_in: list[Any] = []
+        self.check_finite = check_finite
+        self._built_in = guards()
         self._loss_only = _LossOnly()
 
     def active_cbs(self) -> list[Any]:

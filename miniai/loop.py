@@ -48,7 +48,7 @@ class _Dispatcher:
         self._handlers: dict[str, list[Callable[..., Any]]] = {}
         self._providers, self._steps = {}, {}
         for name in STEPS:
-            overridden = getattr(getattr(self, name), "__func__", None) is not getattr(_Dispatcher, name)
+            overridden = self._overrides(name)
             self._providers[name] = provider(name, self._active, type(self).__name__ if overridden else None)
             run = getattr(self, name) if overridden else partial(self._providers[name], self)
             self._steps[name] = wrapped(name, run, self._active, self)
@@ -65,6 +65,17 @@ class _Dispatcher:
             return run_cleanups(methods, self)
         for method in methods:
             method(self)
+
+    def replaces(self, name: str) -> bool:
+        "Whether a subclass or a callback replaces the stock step `name`."
+        return self._overrides(name) or getattr(self._providers[name], "__func__", None) is not getattr(TrainCB, name)
+
+    def _overrides(self, name: str) -> bool:
+        return getattr(getattr(self, name), "__func__", None) is not getattr(_Dispatcher, name)
+
+    def run_step(self, name: str) -> None:
+        "Run the step `name`, inside its wrappers."
+        self._steps[name]()
 
     def _provide(self, name: str) -> None:
         if self.cbs != self._seen:
@@ -125,21 +136,21 @@ class _Loop(_Dispatcher):
         self.evaluate()
         if self.training:
             self._step()
-            self._steps["zero_grad"]()
+            self.run_step("zero_grad")
 
     def evaluate(self) -> None:
         "Find the predictions and loss of the current batch and, in training, the gradients."
-        self._steps["predict"]()
+        self.run_step("predict")
         self.callback("after_predict")
-        self._steps["get_loss"]()
+        self.run_step("get_loss")
         self.callback("after_loss")
         if self.training:
-            self._steps["backward"]()
+            self.run_step("backward")
             self.callback("after_backward")
 
     @with_cbs("step")
     def _step(self) -> None:
-        self._steps["step"]()
+        self.run_step("step")
 
 # %% ../nbs/12_loop.ipynb #4eed0d72
 def _rate(opt_func: Any, lr: float | None) -> float:

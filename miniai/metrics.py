@@ -218,14 +218,14 @@ class MetricsCB(Callback):
         self._queue = _Queue(queued) if queued else None
 
     def after_batch(self, learn: AnyLearner) -> None:
-        parts, loss = split_batch(learn), learn.loss
+        parts, loss = split_batch(learn, strict=False), getattr(learn, "loss", math.nan)
         if self.metrics:
             args = (scores(learn.preds), *parts.targets)
             if self._queue:
                 self._queue.add(args)
             if self._direct:
                 _update(self._direct, args)
-        if getattr(loss, "ndim", 0):
+        if isinstance(loss, Tensor) and loss.ndim:
             loss = loss.mean()
         self.loss.update(loss / n_rows(parts) if self._summed else loss, weight=self._weigh(parts))
 

@@ -19,7 +19,7 @@ from .callbacks import AnyLearner, Callback, handlers
 
 # %% ../nbs/10_steps.ipynb #4e3d579f
 def _loss(learn: AnyLearner) -> Any:
-    preds, loss_func, parts = learn.preds, learn.loss_func, split_batch(learn)
+    preds, loss_func, parts = learn.preds, learn.loss_func, split_batch(learn, strict=False)
     if loss_func is None or loss_func is F.mse_loss:
         if not isinstance(preds, Tensor) and (loss := own_loss(preds)) is not None:
             return loss

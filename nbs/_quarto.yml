@@ -22,6 +22,9 @@ website:
       - section: Chapters
         contents:
           - auto: "/[0-9]*.ipynb"
+      - section: Reference
+        contents:
+          - auto: "/*.qmd"
       - section: Examples
         contents:
           - auto: "examples/*.ipynb"
