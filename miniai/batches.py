@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -147,10 +148,10 @@ def loss_weigher(loss_func: Any) -> Callable[[Parts], Any]:
 
     def weigh(parts: Parts) -> Any:
         labels = parts.targets[0] if parts.targets else None
-        if not isinstance(labels, Tensor) or labels.is_floating_point():
+        if not isinstance(labels, Tensor) or labels.dtype is not torch.int64:
             return n_rows(parts)
-        if weight is None and labels.is_cpu:
-            return np.count_nonzero(labels.numpy() != ignored)
+        if weight is None and labels.is_cpu and len(shape := labels.shape) == 1 and shape[0] <= 256:
+            return shape[0] - labels.tolist().count(ignored)  # For a few labels, Python is quicker
         counted = labels != ignored
         return counted.sum() if weight is None else (weight.to(labels.device)[labels * counted] * counted).sum()
 

@@ -171,7 +171,7 @@ def fashion_mnist_dls(
     shape = (-1, 784) if flatten else (-1, 1, 28, 28)
     train, test = (
         Dataset(
-            torch.from_numpy(np.divide(arrays[f"{name}_images"], 255, dtype=np.float32)).view(shape),
+            torch.tensor(arrays[f"{name}_images"], dtype=torch.float32).div_(255).view(shape),
             torch.from_numpy(arrays[f"{name}_labels"].astype(np.int64)),
         )
         for name in ("train", "test")

@@ -6,7 +6,6 @@
 __all__ = ['EVENTS', 'ShapeGuard', 'all_finite', 'FiniteGuard', 'RollbackGuard', 'ModeGuard', 'DataGuard', 'NameGuard', 'guards']
 
 # %% ../nbs/15_guards.ipynb #8e19965a
-import cmath
 import inspect
 import math
 from collections.abc import Callable, Iterator
@@ -66,20 +65,9 @@ class ShapeGuard(_Guard):
         self.watching = n_rows(split_batch(learn, strict=False)) == 1  # One row hides the fault
 
 # %% ../nbs/15_guards.ipynb #ad80d199
-def all_finite(tensors: list[Tensor]) -> bool:
-    "Whether `tensors` hold no NaN and no infinity."
-    if not tensors or tensors[0].is_meta:
-        return True
-    if tensors[0].is_cpu:
-        total = sum([(t.sum() if t.ndim else t).item() for t in tensors])
-    else:
-        total = torch.nn.utils.get_total_norm([t._values() if t.is_sparse else t for t in tensors]).item()
-    return cmath.isfinite(total) or all(t.to_dense().isfinite().all() for t in tensors)  # A sum can overflow
-
-
-def _losses(learn: AnyLearner) -> list[Tensor]:
-    loss = getattr(learn, "loss", None)
-    return [loss] if isinstance(loss, Tensor) else [torch.tensor(loss)] if isinstance(loss, float) else []
+def all_finite(x: Any) -> bool:
+    "Whether the tensors of the nested `x` hold no NaN and no infinity."
+    return all((t._values() if t.is_sparse else t).isfinite().all() for t in tensors_in(x) if not t.is_meta)
 
 
 class FiniteGuard(_Guard):
@@ -87,6 +75,8 @@ class FiniteGuard(_Guard):
 
     def before_epoch(self, learn: AnyLearner) -> None:
         self.params, self.checked = optimized(learn), False
+        device = self.params[0].device if self.params else "cpu"
+        self.found, self.one = (torch.full([1], n, dtype=torch.float32, device=device) for n in (0, 1))
 
     def around_step(self, learn: AnyLearner, run: Callable[[], None]) -> None:
         self._check(learn, [grad for param in self.params if (grad := param.grad) is not None])
@@ -99,16 +89,28 @@ class FiniteGuard(_Guard):
         self.checked = False
 
     def _check(self, learn: AnyLearner, grads: list[Tensor]) -> None:
-        if getattr(learn, "check_finite", True) and not all_finite(_losses(learn) + grads):
+        if not getattr(learn, "check_finite", True):
+            return
+        loss = getattr(learn, "loss", 0.0)
+        try:
+            if grads:
+                torch._amp_foreach_non_finite_check_and_unscale_(grads, self.found, self.one)
+            if loss.is_cpu:
+                finite = math.isfinite(loss.item()) and not (grads and self.found.item())
+            else:
+                finite = (loss.detach() * 0 + self.found).item() == 0
+        except (RuntimeError, AttributeError):  # Sparse or complex gradients, or a loss that is not one tensor value
+            finite = all_finite([torch.as_tensor(loss), grads])
+        if not finite:
             raise FloatingPointError(_non_finite_message(learn))
 
 
 def _non_finite_message(learn: AnyLearner) -> str:
     what, cause = "The loss", "The input is finite, so try a lower learning rate, or look for a log or division of 0."
-    if all_finite(_losses(learn)):
-        names = [name for name, p in learn.model.named_parameters() if not all_finite(tensors_in(p.grad))]
+    if all_finite(torch.as_tensor(getattr(learn, "loss", 0.0))):
+        names = [name for name, p in learn.model.named_parameters() if not all_finite(p.grad)]
         what = f"The gradient of {names[-1] if names else 'a parameter'}"
-    if not all(t.isfinite().all() for t in tensors_in(learn.batch) if not t.is_sparse):
+    if not all_finite(learn.batch):
         cause = "The input batch itself holds NaN or infinity: clean the data."
     return (
         f"{what} is not finite in epoch {learn.epoch}, {'training' if learn.training else 'validation'} batch "

@@ -9,6 +9,7 @@ __all__ = ['WeightedMean', 'FunctionMetric', 'format_value', 'MetricsCB']
 import math
 import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -23,7 +24,7 @@ with warnings.catch_warnings(action="ignore"):  # torcheval's use of TorchScript
 
 # %% ../nbs/13_metrics.ipynb #29b72d4c
 def _number(value: Any) -> Any:
-    if not isinstance(value, Tensor):
+    if isinstance(value, (int, float)) or not isinstance(value, Tensor):
         return value
     if value.is_cpu and value.ndim == 0:
         return value.item()
@@ -107,37 +108,37 @@ class FunctionMetric(WeightedMean):
 # %% ../nbs/13_metrics.ipynb #2f362d82
 class _Queue:
     def __init__(self, metrics: list[Any]) -> None:
-        self.metrics = metrics
-        self.waiting: list[list[Tensor]] = []
-        self.shapes: Any = None
-        self.room = 0  # How many batches of these shapes may wait
+        self.metrics, self.count = metrics, 0
+        self.shapes: list[Any] = []
+        self.stores: list[Tensor] = []  # One for each argument, with room for many batches of `shapes`
+        self.slots: list[tuple[Tensor, ...]] = []  # Views of the stores, for each waiting batch
         for metric in metrics:
-            metric.compute = self._flushing(metric)
+            metric.compute = partial(self._compute, metric)
 
-    def _flushing(self, metric: Any) -> Callable[[], Any]:
-        def compute() -> Any:
-            self.flush()
-            return type(metric).compute(metric)
-
-        return compute
+    def _compute(self, metric: Any) -> Any:
+        self.flush()
+        return type(metric).compute(metric)
 
     def add(self, args: tuple[Any, ...]) -> None:
-        shapes = [arg.shape if isinstance(arg, Tensor) else None for arg in args]
-        if shapes == self.shapes and self.room:
-            self.waiting.append([arg.detach().clone() for arg in args])
-            if len(self.waiting) >= self.room:
-                self.flush()
-            return
-        self.flush()
-        self.shapes, self.room = shapes, 0
-        if _joinable(args) and (size := sum(arg.numel() for arg in args)) < 4096:
-            self.room = min(256, 2**16 // (size or 1))
-        _update(self.metrics, args)
+        shapes = [getattr(arg, "shape", None) for arg in args]
+        if shapes != self.shapes:
+            self.flush()
+            self.shapes, self.slots = shapes, []
+        elif not self.slots and _joinable(args) and sum(arg.numel() for arg in args) < 4096:
+            self.stores = [arg.new_empty(64, *arg.shape) for arg in args]
+            self.slots = list(zip(*self.stores))
+        if not self.slots:
+            return _update(self.metrics, args)
+        for slot, arg in zip(self.slots[self.count], args):
+            slot.copy_(arg.detach() if arg.requires_grad else arg)
+        self.count += 1
+        if self.count == len(self.slots):
+            self.flush()
 
     def flush(self) -> None:
-        if self.waiting:
-            waiting, self.waiting = self.waiting, []
-            _update(self.metrics, tuple(torch.cat(column) for column in zip(*waiting)))
+        count, self.count = self.count, 0
+        if count:
+            _update(self.metrics, tuple(store[:count].flatten(0, 1).clone() for store in self.stores))
 
     def close(self) -> None:
         for metric in self.metrics:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn, optim
 
@@ -59,6 +60,22 @@ def _step_with_closure(learn: AnyLearner) -> None:
     learn.preds, learn.loss = preds, loss
 
 # %% ../nbs/10_steps.ipynb #65a1c60f
+_WRAPPER = optim.Optimizer.profile_hook_step(print).__code__
+_GLOBAL_HOOKS = [
+    getattr(inspect.getmodule(optim.Optimizer), f"_global_optimizer_{when}_hooks", True) for when in ("pre", "post")
+]
+
+
+def _plain_step(opt: Any) -> None:
+    step, own = type(opt).step, vars(opt)
+    hooked = own.get("_optimizer_step_pre_hooks", True) or own.get("_optimizer_step_post_hooks", True)
+    watched = hooked or any(_GLOBAL_HOOKS) or getattr(torch.autograd.profiler, "_is_profiler_enabled", True)
+    if watched or "step" in own or getattr(step, "__code__", None) is not _WRAPPER:
+        opt.step()
+    else:
+        step.__wrapped__(opt)
+
+# %% ../nbs/10_steps.ipynb #eab5d39d
 class TrainCB(Callback):
     "The stock training steps. Subclass it to replace some of them."
 
@@ -84,7 +101,7 @@ class TrainCB(Callback):
         if _needs_closure(learn.opt.__class__):
             _step_with_closure(learn)
         else:
-            learn.opt.step()
+            _plain_step(learn.opt)
 
     def zero_grad(self, learn: AnyLearner) -> None:
         if getattr(type(learn.opt), "zero_grad", None) is not optim.Optimizer.zero_grad:
