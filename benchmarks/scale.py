@@ -1,5 +1,6 @@
 """Whether time and memory stay flat as the data and the fit grow. Memory is read on Linux only."""
 
+import gc
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,6 +38,7 @@ def more_rows(folder: str) -> Iterator[dict[str, Any]]:
         datasets.concatenate_datasets([one] * copies).save_to_disk(f"{folder}/{copies}")
         ds = datasets.load_from_disk(f"{folder}/{copies}").with_format("torch")
         for budget in 100, 2048:
+            gc.collect()
             before, watch = heap_mb(), Watch(10)
             train, _ = from_dd({"train": ds}, 1024, memory_budget=budget * 2**20)
             taken = seconds(ours(model(), train, None, watch))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['AnyLearner', 'STEPS', 'Callback', 'in_order', 'handlers', 'CancelFitException', 'CancelEpochException',
-           'CancelBatchException', 'CancelStepException', 'run_cleanups', 'run_cbs', 'with_cbs', 'as_cbs']
+           'CancelBatchException', 'CancelStepException', 'run_cleanups', 'run_cbs', 'with_cbs', 'as_cbs', 'gather']
 
 # %% ../nbs/08_callbacks.ipynb #f7cb0c69
 from collections.abc import Callable, Iterable, Sequence
@@ -98,9 +98,11 @@ def with_cbs(name: str) -> Callable[[Callable[..., Any]], Callable[..., None]]:
             except BaseException as raised:
                 error = raised
             try:
+                learn.exception = error
                 learn.callback(cleanup)
             except BaseException as raised:
                 error = _first_error(None if error is None or _cancels(error, name) else error, raised)
+            learn.exception = None
             if error is not None:
                 try:
                     if not _cancels(error, name):
@@ -134,3 +136,8 @@ def as_cbs(cbs: Any) -> list[Any]:
     raise TypeError(
         f"{cbs!r} is not a callback: it has no method for any event, such as after_batch. Metrics go in MetricsCB(...)."
     )
+
+# %% ../nbs/08_callbacks.ipynb #7cc00850
+def gather(learn: AnyLearner, value: Any) -> list[Any]:
+    "`value` from each process that shares the fit, in order of rank."
+    return next((method(value) for method in handlers(learn.cbs, "gather_processes")), [value])

@@ -10,6 +10,7 @@ __all__ = ['Names', 'MEMORY_BUDGET', 'inplace', 'collate_dict', 'DataLoaders', '
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import reduce
 from typing import Any, Self
 
@@ -93,6 +94,7 @@ class collate_dict:
         self.x, self.y, self.as_tuple, self.cache, self.memory_budget = x, y, as_tuple, cache, memory_budget
         features = getattr(ds, "features", None) or {}
         self.classes = {name: kind.names for name, kind in features.items() if hasattr(kind, "int2str")}
+        self._inputs: str | None = None  # The input column, once it has been inferred
         self._fetchers: dict[int, tuple[Any, dict[str, Any], Fetch]] = {}
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Any:
@@ -101,11 +103,18 @@ class collate_dict:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fetchers": {}}
 
+    def without_targets(self) -> Self:
+        "A copy that collates the inputs alone, whether or not the rows have targets."
+        twin = copy(self)
+        twin.x, twin.y = self.x or self._inputs, ()
+        return twin
+
     def wanted(self, columns: Sequence[str]) -> list[str]:
         "Those of `columns` that go into a batch."
         if not self.as_tuple and self.x is None:
             return list(columns)
         inputs, targets = _choose_columns(list(columns), self.x, self.y, list(self.classes))
+        self._inputs = inputs[0]
         return list(dict.fromkeys(inputs + targets))
 
     def fetcher(self, ds: Any) -> Fetch | None:

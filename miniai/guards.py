@@ -91,7 +91,7 @@ class FiniteGuard(_Guard):
     def _check(self, learn: AnyLearner, grads: list[Tensor]) -> None:
         if not getattr(learn, "check_finite", True):
             return
-        loss = getattr(learn, "loss", 0.0)
+        loss: Any = getattr(learn, "loss", 0.0)
         try:
             if grads:
                 torch._amp_foreach_non_finite_check_and_unscale_(grads, self.found, self.one)

@@ -6,9 +6,11 @@
 __all__ = ['Fetch', 'Dataset', 'Rows', 'rows_of', 'fetcher', 'batches', 'FastLoader', 'get_dls', 'resident']
 
 # %% ../nbs/02_loaders.ipynb #fea4758f
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -98,15 +100,24 @@ def fetcher(dl: Any) -> Fetch | None:
     return fetch if isinstance(fetch, Rows) or not dl.num_workers else None
 
 # %% ../nbs/02_loaders.ipynb #e0a20829
-def batches(dl: Iterable[Any]) -> Iterator[Any]:
+def _after(items: Iterator[Any], skip: int) -> Iterator[Any]:
+    deque(islice(items, skip), maxlen=0)
+    return items
+
+
+def batches(
+    dl: Iterable[Any],
+    skip: int = 0,  # Batches to pass over, at once
+) -> Iterator[Any]:
     "Iterate over `dl`, gathering whole batches where that gives the same result."
     fetch = fetcher(dl)
     if fetch is None:
-        return DataLoader.__iter__(dl) if type(dl) is FastLoader else iter(dl)
+        return _after(DataLoader.__iter__(dl) if type(dl) is FastLoader else iter(dl), skip)
     assert isinstance(dl, DataLoader) and dl.batch_sampler is not None
     chosen, n_rows = iter(dl.batch_sampler), len(dl.dataset)  # type: ignore[arg-type]
     torch.empty((), dtype=torch.int64).random_(generator=dl.generator)
-    gathered = (fetch(_row_numbers(indices, n_rows)) for indices in chosen)
+    unread = skip if isinstance(fetch, Rows) else 0  # A transform may keep count, so it has to see them
+    gathered = _after((fetch(_row_numbers(indices, n_rows)) for indices in _after(chosen, unread)), skip - unread)
     if dl.pin_memory and torch.cuda.is_available():
         return (map_tensors(lambda t: t.pin_memory() if t.is_cpu else t, batch) for batch in gathered)
     return gathered

@@ -107,16 +107,15 @@ class _Loop(_Dispatcher):
     model: Any
     dls: Any
     epochs: Iterable[int]
+    passes: list[bool]  # For each pass of an epoch, whether it trains
     preds: Any
     loss: Any
 
     @with_cbs("fit")
-    def _fit(self, train: bool, valid: bool) -> None:
+    def _fit(self) -> None:
         for self.epoch in self.epochs:
-            if train:
-                self.one_epoch(True)
-            if valid:
-                self.one_epoch(False)
+            for training in self.passes:
+                self.one_epoch(training)
 
     def one_epoch(self, training: bool) -> None:
         "One pass over the training or the validation data."
@@ -135,8 +134,7 @@ class _Loop(_Dispatcher):
     def _one_batch(self) -> None:
         self.evaluate()
         if self.training:
-            self._step()
-            self.run_step("zero_grad")
+            self.take_step()
 
     def evaluate(self) -> None:
         "Find the predictions and loss of the current batch and, in training, the gradients."
@@ -147,6 +145,11 @@ class _Loop(_Dispatcher):
         if self.training:
             self.run_step("backward")
             self.callback("after_backward")
+
+    def take_step(self) -> None:
+        "Update the weights from the gradients, and clear those."
+        self._step()
+        self.run_step("zero_grad")
 
     @with_cbs("step")
     def _step(self) -> None:
@@ -210,8 +213,9 @@ class BaseLearner(_Loop):
         self.cbs = as_cbs(self.cbs) + extra
         try:
             self.n_epochs, self.epochs, self._seen = n_epochs, range(n_epochs), False
+            self.passes = [True] * bool(train) + [False] * bool(valid)
             with self._optimizer(lr):
-                self._fit(train, valid)
+                self._fit()
         finally:
             self.cbs = [cb for cb in self.cbs if not any(cb is temporary for temporary in extra)]
 
@@ -251,6 +255,8 @@ class BatchTransformCB(Callback):
 
     def before_batch(self, learn: AnyLearner) -> None:
         if self.on_train if learn.training else self.on_val:
+            if isinstance(self.tfm, nn.Module):
+                self.tfm.train(learn.training)
             learn.batch = self.tfm(learn.batch)
             if learn.batch is None:
                 raise ValueError("The batch transform returned None. Return the batch, or wrap it in `inplace`.")

@@ -41,25 +41,28 @@ class KeptGrads(Callback):
     "Holds what `zero_grad` leaves in `.grad` until the next step."
 
     kept: dict[int, Tensor]  # By the parameter's place in `optimized`
+    stepped = False
 
     def before_fit(self, learn: AnyLearner) -> None:
-        self.kept, self.stepped = {}, False
+        self.kept, self.stepped, self.params = {}, False, optimized(learn)
         clear_grads(learn)
 
     def around_step(self, learn: AnyLearner, run: Callable[[], None]) -> None:
-        for i, param in enumerate(optimized(learn)):
+        for i, param in enumerate(self.params if self.kept else ()):
             if param.grad is not None and i in self.kept:
                 param.grad.add_(self.kept[i].to(param.device))
         run()
         self.stepped = True
 
     def around_zero_grad(self, learn: AnyLearner, run: Callable[[], None]) -> None:
+        if not learn.replaces("zero_grad"):
+            return run()
         if not self.stepped:  # The step was skipped, so these gradients are not part of the momentum
             return clear_grads(learn)
+        self.stepped, before = False, [(p.grad, getattr(p.grad, "_version", 0)) for p in self.params]
         run()
-        self.stepped = False
-        for i, param in enumerate(optimized(learn)):
-            if param.grad is not None:
+        for i, (param, (grad, version)) in enumerate(zip(self.params, before)):
+            if param.grad is not None and (param.grad is not grad or param.grad._version != version):  # It was shrunk
                 self.kept[i], param.grad = param.grad, None
 
     def state_dict(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from .callbacks import AnyLearner, Callback
+from .core import is_main_process
 from .metrics import MetricsCB, format_value
 
 if TYPE_CHECKING:
@@ -165,6 +166,8 @@ class ProgressCB(Callback):
         return self._curves.figure()
 
     def before_fit(self, learn: AnyLearner) -> None:
+        if not is_main_process():
+            return
         self._display, self._curves, self._due = _Display(learn.epochs), _LossPlot(), 0.0
         self.mbar, self._metrics = self._display.mbar, getattr(learn, "metrics", None)
         if self._metrics is not None:
@@ -177,7 +180,7 @@ class ProgressCB(Callback):
 
     def after_batch(self, learn: AnyLearner) -> None:
         self._done += 1
-        if self.plot and learn.training:
+        if self.plot and learn.training and self._display:
             loss = learn.loss if isinstance(learn.loss, torch.Tensor) else torch.tensor(learn.loss)
             self._curves.unread.append(loss.detach().mean() if loss.ndim else loss.detach())
         if self._display and monotonic() >= self._due:
