@@ -122,23 +122,26 @@ def capture_preds(
     return (capture.all_preds, capture.all_targs, capture.all_inps)[: 3 if inps else 2]
 
 # %% ../nbs/20_inspection.ipynb #6570b889
-def _unlabelled(learn: AnyLearner, inputs: Any, bs: int) -> Iterator[Any]:
-    if isinstance(inputs, np.ndarray):
-        inputs = stack_column("inputs", inputs.tolist())
-    collate, pad = getattr(learn.dls.train, "collate_fn", None), False
+def _new_batches(learn: AnyLearner, inputs: Any, bs: int) -> tuple[Iterable[Any], bool]:
+    "Batches of `inputs`, and whether they are known to have no targets."
+    is_rows = isinstance(inputs, list) and not isinstance(inputs[0], Mapping | tuple | str)
+    if is_rows or isinstance(inputs, np.ndarray):
+        inputs = stack_column("inputs", inputs if is_rows else inputs.tolist())
     if isinstance(inputs, Tensor | tuple | Mapping):
         starts = range(0, len(tensors_in(inputs)[0]), bs)
-        source = (map_tensors(lambda t: t[start : start + bs].clone(), inputs) for start in starts)  # noqa: B023
-        pad = True
-    elif isinstance(inputs, DataLoader) or not hasattr(inputs, "__getitem__"):
-        source = batches(inputs)  # type: ignore[assignment]
-    else:
-        if hasattr(collate, "without_targets"):
-            collate, pad = collate.without_targets(), True  # type: ignore[union-attr]
-        source = batches(DataLoader(inputs, bs, collate_fn=collate))  # type: ignore[assignment]
+        return (map_tensors(lambda t: t[start : start + bs].clone(), inputs) for start in starts), True  # noqa: B023
+    if isinstance(inputs, DataLoader) or not hasattr(inputs, "__getitem__"):
+        return batches(inputs), False
+    collate = getattr(learn.dls.train, "collate_fn", None)
+    strip = getattr(collate, "without_targets", None)
+    return batches(DataLoader(inputs, bs, collate_fn=strip() if strip else collate)), strip is not None
+
+
+def _unlabelled(learn: AnyLearner, inputs: Any, bs: int) -> Iterator[Any]:
+    source, no_targets = _new_batches(learn, inputs, bs)
     for batch in source:
         batch = (batch,) if isinstance(batch, Tensor) else batch
-        if isinstance(batch, list | tuple) and (pad or len(batch) <= max(n_inputs(learn), 1)):
+        if isinstance(batch, list | tuple) and (no_targets or len(batch) <= max(n_inputs(learn), 1)):
             batch = (*batch, torch.zeros(n_rows(split_batch(learn, batch, strict=False)), dtype=torch.int64))
         yield batch
 
@@ -188,6 +191,8 @@ def _shapes(x: Any) -> str:
 
 
 class _Summarise(Callback):
+    order = -math.inf
+
     def __init__(self, depth: int) -> None:
         self.depth, self.counter = depth, FlopCounterMode(display=False)
         self.rows: list[dict[str, Any]] = []
@@ -207,7 +212,7 @@ class _Summarise(Callback):
         self._row(self.names[module], type(module).__name__, ([args, kwargs], output), new, flops)
 
     def around_predict(self, learn: AnyLearner, run: Any) -> None:
-        model, parts = getattr(learn.model, "module", learn.model), split_batch(learn, strict=False)
+        model, parts = learn.model, split_batch(learn, strict=False)
         self.n_rows, self.names = n_rows(parts), {module: name for name, module in [*_parts(model, self.depth)][::-1]}
         with ExitStack() as stack:
             for module in self.names:

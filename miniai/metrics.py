@@ -264,7 +264,9 @@ class MetricsCB(Callback):
                 metric.update(getattr(learn, metric.name), n_rows(parts))
         if isinstance(loss, Tensor) and loss.ndim:
             loss = loss.mean()
-        self.loss.update(loss / n_rows(parts) if self._summed else loss, weight=self._weigh(parts))
+        if self._summed:
+            loss = loss / (getattr(learn, "shared_weight", None) or n_rows(parts))
+        self.loss.update(loss, weight=self._weigh(parts))
 
     def after_epoch(self, learn: AnyLearner) -> None:
         self.cleanup_epoch(learn)

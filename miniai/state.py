@@ -11,6 +11,7 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy, deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,16 @@ def _plain(state: Any) -> Any:
     return state.tolist() if isinstance(state, np.ndarray) else state
 
 
+def _counting(learn: AnyLearner) -> list[Any]:
+    parts = [holder for dl in (learn.dls.train, getattr(learn.dls, "valid", None)) for holder in _holders(dl)]
+    own = [part for part in parts if not type(part).__module__.startswith(("torch.", "miniai.", "datasets."))]
+    return [part for part in own if hasattr(part, "__dict__") and hasattr(part, "__iter__")]
+
+
+def _counts(part: Any) -> dict[str, int]:
+    return {name: value for name, value in vars(part).items() if type(value) is int}
+
+
 def _accessors(learn: AnyLearner) -> list[tuple[Callable[[], Any], Callable[[Any], Any]]]:
     def of(rng: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
         if isinstance(rng, torch.Generator):
@@ -55,7 +66,7 @@ def _accessors(learn: AnyLearner) -> list[tuple[Callable[[], Any], Callable[[Any
             return rng.getstate, rng.setstate
         return lambda: _plain(rng.get_state(legacy=False)), rng.set_state
 
-    return [of(rng) for rng in _generators(learn)]
+    return [of(rng) for rng in _generators(learn)] + [(partial(_counts, o), vars(o).update) for o in _counting(learn)]
 
 
 def random_state(learn: AnyLearner) -> dict[str, Any]:
