@@ -114,7 +114,8 @@ def _non_finite_message(learn: AnyLearner) -> str:
         cause = "The input batch itself holds NaN or infinity: clean the data."
     return (
         f"{what} is not finite in epoch {learn.epoch}, {'training' if learn.training else 'validation'} batch "
-        f"{learn.iter}, so no step was taken on it. {cause} Learner(..., check_finite=False) turns this guard off."
+        f"{learn.iter}, so no step was taken on it. {cause} learn.check() can find the source; "
+        "Learner(..., check_finite=False) turns this guard off."
     )
 
 # %% ../nbs/15_guards.ipynb #e95d9d06

@@ -68,6 +68,8 @@ class _Dispatcher:
 
     def replaces(self, name: str) -> bool:
         "Whether a subclass or a callback replaces the stock step `name`."
+        if self.cbs != self._seen:
+            self._bind()
         return self._overrides(name) or getattr(self._providers[name], "__func__", None) is not getattr(TrainCB, name)
 
     def _overrides(self, name: str) -> bool:

@@ -45,6 +45,12 @@ def uneven():
     return result, learn.summary().rows[-1]["parameters"], outcome(learn)
 
 
+def interpreted():
+    learn = learner(valid_rows=3 + 2 * 16 * 2)
+    found = learn.interpret()
+    return found.confusion, [mistake.row for mistake in found.worst], len(learn.check())
+
+
 def starved():
     return outcome(learner(rows=100, valid_rows=3))
 
