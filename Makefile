@@ -5,7 +5,7 @@ TORCH ?= torch
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-full lint export outputs readme docs quarto
+.PHONY: demo test test-full bench lint export outputs readme docs quarto
 
 demo: $(VENV)/.has-base
 	@"$(BIN)/python" -m miniai $(ARGS)
@@ -14,9 +14,14 @@ demo: $(VENV)/.has-base
 test: $(VENV)/.has-dev
 	OMP_NUM_THREADS=1 "$(BIN)/nbdev_test" --do-print
 
-test-full: $(VENV)/.has-dev
+test-full: $(VENV)/.has-dev $(VENV)/.has-examples
 	for notebook in $$(grep -rlE '"#\| full' --include='*.ipynb' --exclude-dir='.*' nbs); do \
 		"$(BIN)/nbdev_test" "$$notebook" --flags full --do-print --cell-timeout 1800 || exit; done
+
+# To run one: make bench BENCH="speed.py per_step"
+bench: $(VENV)/.has-bench
+	cd benchmarks && for run in $(if $(BENCH),"$(BENCH)",speed.py scale.py toolkit.py lr_finder.py time_to_accuracy.py); do \
+		"$(BIN)/python" -W ignore $$run || exit; done
 
 lint: $(VENV)/.has-dev
 	"$(BIN)/ruff" check .

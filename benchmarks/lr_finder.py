@@ -53,7 +53,6 @@ def ours(task: Task, seed: int) -> float:
 def fastai(task: Task) -> dict[str, float]:
     from tempfile import TemporaryDirectory
 
-
     from fastai.callback.schedule import minimum, slide, steep, valley
     from fastai.data.core import DataLoaders
     from fastai.learner import Learner

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from ast import literal_eval
 from collections.abc import Iterator
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import datasets
 import numpy as np
 import torch
 from runners import Slices, bare, fastai, ignite, lightning, ours, skorch
-from timing import against_first, machine, race, seconds, table
+from timing import against_first, race, run_sections, seconds
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -92,13 +94,13 @@ def on_ready_batches() -> Rows:
 
 def per_step() -> Rows:
     """Microseconds added to each step of Linear(4, 10), over a bare step that tracks nothing"""
-    steps = 2000
+    steps = 1500
     ready = [(torch.randn(16, 4), torch.randint(10, (16,))) for _ in range(steps)]
     runs = {"bare step": bare(nn.Linear(4, 10), ready, ready[:1], track=False)}
     runs |= {run.__name__: run(nn.Linear(4, 10), ready, ready[:1]) for run in (ours, ignite)}
     loaders = DataLoader(ready, None), DataLoader(ready[:1], None)
     runs |= {run.__name__: run(nn.Linear(4, 10), *loaders) for run in (lightning, fastai)}
-    times = {name: 1e6 * value / steps for name, value in race(runs, rounds=11).items()}
+    times = {name: 1e6 * value / steps for name, value in race(runs, rounds=7).items()}
     base = times.pop("bare step")
     yield {"bare step": f"{base:.0f}"} | {name: f"{value - base:.0f}" for name, value in times.items()}
 
@@ -140,7 +142,8 @@ def progress() -> Rows:
     """ProgressCB on Linear(4, 10), 50,000 steps: microseconds a step"""
     ready = [(torch.randn(16, 4), torch.randint(10, (16,)))] * 50_000
     extras = {"without": [], "bars": [ProgressCB()], "bars and plot": [ProgressCB(plot=True)]}
-    times = race({name: ours(nn.Linear(4, 10), ready, ready[:1], *cbs) for name, cbs in extras.items()}, 3)
+    with redirect_stdout(StringIO()):
+        times = race({name: ours(nn.Linear(4, 10), ready, ready[:1], *cbs) for name, cbs in extras.items()}, 3)
     yield {name: f"{1e6 * value / len(ready):.1f}" for name, value in times.items()}
 
 
@@ -165,11 +168,6 @@ def imports() -> Rows:
     yield against_first(race({name: importing(name) for name in ("torch", "miniai.learner")}))
 
 
-SECTIONS = [per_step, on_tensors, on_tables, on_ready_batches, with_transform, fashion_mnist, progress]
-SECTIONS += [in_jupyter, imports]
-
 if __name__ == "__main__":
-    print(machine())
-    for section in SECTIONS:
-        if section.__name__ in sys.argv or len(sys.argv) == 1:
-            table(f"{section.__name__}. {section.__doc__}", section())
+    loop = [per_step, on_tensors, on_tables, on_ready_batches, with_transform, fashion_mnist]
+    run_sections([*loop, progress, in_jupyter, imports])

@@ -2,6 +2,7 @@
 
 import gc
 import platform
+import sys
 from collections.abc import Callable, Iterable
 from statistics import median
 from time import perf_counter
@@ -49,3 +50,11 @@ def against_first(times: dict[str, float]) -> dict[str, str]:
 
 def machine() -> str:
     return f"Python {platform.python_version()}, torch {torch.__version__}, {torch.get_num_threads()} threads"
+
+
+def run_sections(sections: list[Callable[[], Iterable[dict[str, Any]]]]) -> None:
+    """Prints the table of each section that the command line names, or of all."""
+    print(machine())
+    for section in sections:
+        if section.__name__ in sys.argv or len(sys.argv) == 1:
+            table(f"{section.__name__}. {section.__doc__}", section())

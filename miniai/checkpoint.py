@@ -167,7 +167,7 @@ class CheckpointCB(Callback):
             return
         (state, own), self._mid_pass = self._mid_pass, None
         self._start = own["random_at_start"]
-        set_random_state(learn, self._start)
+        _restore(learn, state, own | {"random": self._start})  # A callback's state may decide the order too
         learn.dl, learn.iter = _Rest(learn.dl, state["batch"]), state["batch"] - 1
         _restore(learn, state, own)
 

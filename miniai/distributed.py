@@ -17,15 +17,12 @@ from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 from .batches import loss_setting, loss_weigher, split_batch
 from .callbacks import AnyLearner, gather
 from .core import def_device, is_main_process, process_rank
-from .loaders import FastLoader, batches
+from .loaders import FastLoader, batches, with_batch_sampler
 from .loop import DeviceCB
 from .speedups import MixedPrecision
 from .steps import run_with_model
 
 # %% ../nbs/36_distributed.ipynb #7364e083
-_LOADER_OPTIONS = ("collate_fn", "num_workers", "pin_memory", "timeout", "worker_init_fn", "multiprocessing_context")
-
-
 class _Share:
     def __init__(self, learn: AnyLearner, n_processes: int) -> None:
         self.learn, self.dl, self.n, self.rank = learn, learn.dl, n_processes, process_rank()
@@ -45,9 +42,8 @@ class _Share:
         seed = int(torch.empty((), dtype=torch.int64).random_(generator=dl.generator))  # As any loader draws it
         plan = self._from_first(lambda: list(dl.batch_sampler))
         mine = [self._mine(plan[start : start + self.n]) for start in range(0, len(plan), self.n)]
-        options = {name: getattr(dl, name) for name in _LOADER_OPTIONS}
         generator = torch.Generator().manual_seed(seed // 2 + self.rank)
-        own = FastLoader(dl.dataset, batch_sampler=[rows for _, rows in mine], generator=generator, **options)
+        own = with_batch_sampler(dl, [rows for _, rows in mine], generator)
         return zip((filler for filler, _ in mine), own)
 
     def _by_batches(self) -> Iterator[tuple[bool, Any]]:

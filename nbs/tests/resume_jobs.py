@@ -101,6 +101,7 @@ SETUPS = {
     "early stop, keep best": (fast, lambda: [ai.EarlyStopCB(patience=2, min_delta=9), ai.KeepBestCB(), ai.EMACB()]),
     "counting sampler": (lambda ds: DataLoader(ds, 8, sampler=ShufflesByCount()), list),
     "transform": (from_table, list),
+    "hard rows": (fast, lambda: [ai.HardRowsCB(0.95), ai.OneCycleCB()]),
 }
 
 

@@ -1,0 +1,152 @@
+"""Each feature of the toolkit against the same thing written in plain PyTorch. Name sections to run only those."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from timing import Run, race, run_sections, seconds
+from torch import nn, optim
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from miniai import all as ai
+from miniai.loaders import batches
+
+Rows = Iterator[dict[str, Any]]
+
+
+def mlp() -> nn.Module:
+    return nn.Sequential(nn.Flatten(), nn.Linear(784, 100), nn.ReLU(), nn.Linear(100, 10))
+
+
+def resnet() -> nn.Module:
+    blocks = [ai.ResBlock(ni, nf, 2, norm=nn.BatchNorm2d) for ni, nf in [(8, 16), (16, 32), (32, 64)]]
+    return nn.Sequential(ai.ResBlock(1, 8, norm=nn.BatchNorm2d), *blocks, nn.Flatten(), nn.Linear(1024, 10))
+
+
+def ready(bs: int, n: int) -> list[Any]:
+    return [(torch.randn(bs, 1, 28, 28), torch.randint(10, (bs,))) for _ in range(n)]
+
+
+FEATURES = {
+    "nothing": list,
+    "one cycle": ai.OneCycleCB,
+    "accumulation": partial(ai.GradAccumCB, 4),
+    "clipping": partial(ai.GradClipCB, 1),
+    "EMA": ai.EMACB,
+    "momentum": ai.MomentumCB,
+    "bf16": partial(ai.MixedPrecision, torch.bfloat16),
+    "activation statistics": partial(ai.ActivationStats, lambda module: isinstance(module, nn.Linear | ai.ResBlock)),
+}
+
+
+def by_hand(model: nn.Module, data: list[Any], feature: str) -> Run:
+    def statistics(module: nn.Module, inputs: Any, out: torch.Tensor) -> None:
+        kept.append((out.detach().mean(), out.detach().std(), out.detach().abs().histc(40, 0, 10)))
+
+    kept: list[Any] = []
+    for module in model.modules():
+        if feature == "activation statistics" and isinstance(module, nn.Linear | ai.ResBlock):
+            module.register_forward_hook(statistics)
+    every = 4 if feature == "accumulation" else 1
+
+    def run() -> None:
+        opt = optim.SGD(model.parameters(), 0.01, momentum=0.85 * (feature == "momentum"))
+        cycle = feature == "one cycle" and optim.lr_scheduler.OneCycleLR(opt, 0.01, len(data), cycle_momentum=False)
+        average = feature == "EMA" and AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn())
+        for i, (x, y) in enumerate(data, 1):
+            with torch.autocast("cpu", torch.bfloat16) if feature == "bf16" else nullcontext():
+                loss = F.cross_entropy(model(x), y)
+            (loss / every if every > 1 else loss).backward()
+            loss.item()
+            if feature == "clipping":
+                nn.utils.clip_grad_norm_(model.parameters(), 1)
+            if i % every == 0:
+                opt.step()
+                opt.zero_grad()
+            if cycle:
+                cycle.step()
+            if average:
+                average.update_parameters(model)
+
+    return run
+
+
+def learner(model: nn.Module, data: Any, *cbs: Any) -> ai.Learner:
+    return ai.Learner(model, ai.DataLoaders(data), F.cross_entropy, 0.01, cbs=cbs)
+
+
+def features() -> Rows:
+    """Time with each feature, over plain PyTorch's with the same feature"""
+    jobs = {"MLP, batch 64": (mlp, ready(64, 400)), "ResNet, batch 128": (resnet, ready(128, 12))}
+    for feature, cb in FEATURES.items():
+        row = {"feature": feature}
+        for job, (model, data) in jobs.items():
+            times = race({"plain": by_hand(model(), data, feature), "ours": learner(model(), data, cb()).fit})
+            row[job] = f"{times['ours'] / times['plain']:.2f}×"
+        yield row
+    row = {"feature": "infer"}
+    for job, (make, data) in jobs.items():
+        model, x = make().eval(), torch.cat([x for x, _ in data])
+        plain = torch.no_grad()(lambda model=model, x=x: torch.cat([model(rows) for rows in x.split(256)]))
+        times = race({"plain": plain, "ours": partial(learner(model, data).infer, x)})
+        row[job] = f"{times['ours'] / times['plain']:.2f}×"
+    yield row
+
+
+def augmentation() -> Rows:
+    """Each augmentation's time, as a share of a small ResNet's step"""
+    for bs in 32, 256:
+        data, mix = ready(bs, 8), ai.MixUpCB()
+        (learn := learner(resnet(), data)).training = True
+
+        def mix_up(batch: Any, learn: Any = learn, mix: Any = mix) -> None:
+            learn.batch, learn.preds = batch, torch.zeros(len(batch[1]), 10)
+            mix.before_batch(learn)
+            mix.around_get_loss(learn, lambda: None)
+
+        tfms = {kind.__name__: kind() for kind in (ai.RandFlip, ai.RandCrop, ai.RandErase, ai.RandCopy)}
+        runs = {name: lambda f=f, data=data: [*map(f, data)] for name, f in (tfms | {"MixUpCB": mix_up}).items()}
+        times = race({"step": by_hand(resnet(), data, "nothing")} | runs)
+        yield {"batch": bs} | {name: f"{times[name] / times['step']:.1%}" for name in runs}
+
+
+def checkpoints() -> Rows:
+    """CheckpointCB with its defaults: time spent saving, as a share of a three-epoch fit on Fashion-MNIST"""
+    for name, model, bs in ("MLP", mlp, 1024), ("MLP", mlp, 64), ("ResNet", resnet, 256):
+        dls, spent = ai.fashion_mnist_dls(bs), []
+
+        class Timed(ai.CheckpointCB):
+            def _save(self, *args: Any, spent: list[float] = spent, **kwargs: Any) -> None:
+                spent.append(seconds(partial(super()._save, *args, **kwargs)))
+
+        learn = ai.Learner(model(), dls, F.cross_entropy, 1e-3, optim.AdamW)
+        learn.fit(cbs=ai.SingleBatchCB())
+        with TemporaryDirectory(dir=".") as folder:
+            total = seconds(partial(learn.fit, 3, cbs=Timed(folder)))
+        skipping = seconds(partial(batches, dls.train, len(dls.train) - 1))
+        row = {"model": name, "batch": bs, "epoch": f"{total / 3:.2f} s", "a save": f"{1e3 * mean(spent):.0f} ms"}
+        yield row | {"share": f"{sum(spent) / total:.1%}", "skipping an epoch": f"{1e3 * skipping:.0f} ms"}
+
+
+def processes() -> Rows:
+    """An epoch of the small ResNet, at batch 128 and one thread for each process"""
+    script, env = Path(__file__).with_name("two_processes.py"), os.environ | {"OMP_NUM_THREADS": "1"}
+    for n in 1, 2:
+        launch = ["-m", "torch.distributed.run", "--master-addr=127.0.0.1", "--nproc-per-node=2"] * (n > 1)
+        done = subprocess.run([sys.executable, *launch, script], env=env, capture_output=True, text=True, check=True)
+        times = json.loads(done.stdout.splitlines()[-1])
+        yield {"processes": n} | {name: f"{value:.2f} s" for name, value in times.items()}
+
+
+if __name__ == "__main__":
+    run_sections([features, augmentation, checkpoints, processes])
