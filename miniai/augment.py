@@ -118,8 +118,10 @@ def _first_input(learn: AnyLearner) -> Tensor:
     return tensors_in(split_batch(learn, strict=False)[:2])[0]
 
 
-def _swapped(batch: Any, old: Tensor, new: Tensor) -> Any:
-    return map_tensors(lambda tensor: new if tensor is old else tensor, batch)
+def _swapped(batch: Any, old: Tensor, new: Tensor, which: int = 0) -> Any:
+    tensors = tensors_in(batch)  # An autoencoder's input and target may be one tensor
+    tensors[[i for i, tensor in enumerate(tensors) if tensor is old][which]] = new
+    return map_tensors(lambda _: tensors.pop(0), batch)
 
 
 class AugmentCB(Callback):
@@ -159,13 +161,16 @@ class MixUpCB(Callback):
     def around_get_loss(self, learn: AnyLearner, run: Callable[[], None]) -> None:
         if not learn.training:
             return run()
-        if learn.loss_func in (None, F.mse_loss) and own_loss(learn.preds) is not None:
+        models_own = learn.loss_func in (None, F.mse_loss) and own_loss(learn.preds) is not None
+        if models_own or learn.loss_func is F.nll_loss or isinstance(learn.loss_func, nn.NLLLoss):
             raise ValueError("MixUp needs a loss_func that takes blended targets, such as F.cross_entropy.")
         batch, (target, *_) = learn.batch, split_batch(learn, strict=False).targets
         soft = target
         if not target.is_floating_point():
+            if target.is_cpu and target.min() < 0:
+                raise ValueError("MixUp cannot blend ignored labels. Leave those rows out of the training data.")
             soft = F.one_hot(target, scores(learn.preds).shape[1]).movedim(-1, 1).float()
-        learn.batch = _swapped(batch, target, self._blend(soft))
+        learn.batch = _swapped(batch, target, self._blend(soft), which=-1)
         try:
             run()
         finally:

@@ -88,8 +88,10 @@ def split_batch(
     n_inp = n_inputs(learn) if len(batch) > 1 else 1
     first = batch[0]
     named = n_inp == 1 and not isinstance(first, Tensor) and isinstance(first, Mapping)
-    if named and set(first) <= set(_accepts(learn.model)[0]):
-        return Parts([], first, batch[1:])
+    if named:
+        names, takes_any = _accepts(learn.model)
+        if (any if takes_any else all)(key in names for key in first):
+            return Parts([], first, batch[1:])
     return Parts(batch[:n_inp], {}, batch[n_inp:])
 
 # %% ../nbs/09_batches.ipynb #e637e586
@@ -97,6 +99,8 @@ def n_rows(parts: Parts) -> int:
     "The number of samples in a batch."
     if parts.targets and isinstance(first := parts.targets[0], Tensor) and first.ndim:
         return first.shape[0]
+    if parts.targets and isinstance(first, list | tuple) and first and isinstance(first[0], Mapping):
+        return len(first)  # A record for each sample, as object detectors have
     for tensor in tensors_in([parts.targets, parts.args, parts.kwargs]):
         if tensor.ndim:
             return tensor.shape[0]
@@ -138,13 +142,15 @@ def loss_setting(loss_func: Any, name: str, default: Any = None) -> Any:
     return getattr(loss_func, name, default)
 
 
-def loss_weigher(loss_func: Any) -> Callable[[Parts], Any]:
+def loss_weigher(loss_func: Any, model: Any = None) -> Callable[[Parts], Any]:
     "A function that tells what a batch's mean loss was divided by."
     plain = loss_func.func if isinstance(loss_func, partial) else loss_func
     by_label = plain in (F.cross_entropy, F.nll_loss) or isinstance(plain, nn.CrossEntropyLoss | nn.NLLLoss)
+    by_label = by_label or loss_func in (None, F.mse_loss)  # The model may have its own, over whole-number labels
     if not by_label or loss_setting(loss_func, "reduction", "mean") != "mean":
         return n_rows
     weight, ignored = loss_setting(loss_func, "weight"), loss_setting(loss_func, "ignore_index", -100)
+    shifted = loss_func in (None, F.mse_loss) and type(model).__name__.endswith(("CausalLM", "LMHeadModel"))
 
     def weigh(parts: Parts) -> Any:
         labels = parts.targets[0] if parts.targets else None
@@ -152,6 +158,7 @@ def loss_weigher(loss_func: Any) -> Callable[[Parts], Any]:
             return n_rows(parts)
         if weight is None and labels.is_cpu and len(shape := labels.shape) == 1 and shape[0] <= 256:
             return shape[0] - labels.tolist().count(ignored)  # For a few labels, Python is quicker
+        labels = labels[..., 1:] if shifted else labels
         counted = labels != ignored
         return counted.sum() if weight is None else (weight.to(labels.device)[labels * counted] * counted).sum()
 

@@ -10,42 +10,41 @@ import inspect
 import math
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import partial
 from time import monotonic
 from typing import Any
 
+import numpy as np
 from torch.utils.data import IterableDataset
 
+from .batches import is_torch_loss
 from .callbacks import AnyLearner, Callback, CancelBatchException, CancelEpochException, gather
-from .core import is_main_process, process_rank
-from .loaders import batches
+from .core import is_main_process, process_rank, tensors_in
+from .loaders import Rows, batches, fetcher
 from .metrics import MetricsCB
 from .momentum import optimized
 from .progress import known_length
-from .state import has_state, random_state, set_random_state
+from .state import has_state, is_ours, random_state, set_random_state, stateful, takes_part
 from .storage import CheckpointFolder, load_weights, plain
 
 _all_ = ["load_weights"]
 
 # %% ../nbs/34_checkpoint.ipynb #0fb94d29
 def _stateful(learn: AnyLearner) -> dict[str, Any]:
-    found = {"loss_func": learn.loss_func, "learner": learn}
-    counts: Counter[str] = Counter()
-    for cb in learn.active_cbs():
-        counts[name := type(cb).__name__] += 1
-        found[name if counts[name] == 1 else f"{name} {counts[name]}"] = cb
-    return {name: part for name, part in found.items() if has_state(part)}
+    own = {name: part for name, part in [("loss_func", learn.loss_func), ("learner", learn)] if has_state(part)}
+    return own | stateful(learn)
 
 
 def _capture(learn: AnyLearner, random_at_start: Any) -> dict[str, Any]:
-    stateful = _stateful(learn)
-    parts = {name: plain(part.state_dict(), name) for name, part in stateful.items()}
-    metrics = {name: parts.pop(name) for name, part in stateful.items() if isinstance(part, MetricsCB)}
+    owners = _stateful(learn)
+    parts = {name: plain(part.state_dict(), name) for name, part in owners.items()}
+    metrics = {name: parts.pop(name) for name, part in owners.items() if isinstance(part, MetricsCB)}
     own = {"random": random_state(learn), "random_at_start": random_at_start, "metrics": metrics}
     return {
-        "model": learn.model.state_dict(),
+        "model": plain(learn.model.state_dict(), "the model"),
+        "trainable": [param.requires_grad for param in optimized(learn)],
         "optimizer": learn.opt and plain(learn.opt.state_dict(), "the optimizer"),
         "grads": {i: param.grad for i, param in enumerate(optimized(learn)) if param.grad is not None},
         "history": plain(list(learn.history), "the history"),
@@ -57,12 +56,13 @@ def _capture(learn: AnyLearner, random_at_start: Any) -> dict[str, Any]:
 def _restore(learn: AnyLearner, state: dict[str, Any], own: dict[str, Any]) -> None:
     learn.model.load_state_dict(state["model"])
     if learn.opt:
-        learn.opt.load_state_dict(state["optimizer"])
+        learn.opt.load_state_dict(deepcopy(state["optimizer"]))
     for i, param in enumerate(optimized(learn)):
+        param.requires_grad_(state["trainable"][i])
         param.grad = state["grads"][i].to(param.device) if i in state["grads"] else None
     learn.history[:] = state["history"]
     for name, part in _stateful(learn).items():
-        part.load_state_dict((state["parts"] | own["metrics"])[name])
+        part.load_state_dict(deepcopy((state["parts"] | own["metrics"])[name]))
     set_random_state(learn, own["random"])
 
 # %% ../nbs/34_checkpoint.ipynb #daa06cdd
@@ -74,28 +74,49 @@ def _text(value: Any) -> str:
     return getattr(value, "__name__", None) or re.sub(r"<[^<>]*?(\w+)(?: object)? at 0x\w+>", r"\1", repr(value))
 
 
+def _scalars(values: dict[str, Any]) -> list[str]:
+    return [f"{name}={value}" for name, value in values.items() if name[0] != "_" and type(value) in (int, float, str)]
+
+
 def _settings(part: Any) -> str:
     if isinstance(part, MetricsCB):
         return ", ".join(part.all_metrics)
-    ours = type(part).__module__.startswith("miniai.")  # A callback of your own may count in its arguments
-    names = [name for name in inspect.signature(type(part)).parameters if ours and hasattr(part, name)]
-    return ", ".join(f"{name}={_text(getattr(part, name))}" for name in names) or "present"
+    names = inspect.signature(type(part)).parameters if is_ours(part) else ()  # Your own may count in its arguments
+    settings = [f"{name}={_text(getattr(part, name))}" for name in names if hasattr(part, name) and name != "tfm"]
+    schedule = getattr(part, "schedo", None)
+    return ", ".join(settings + ([type(schedule).__name__, *_scalars(vars(schedule))] if schedule else [])) or "present"
+
+
+def _data(dl: Any) -> dict[str, Any]:
+    dataset, rows = getattr(dl, "dataset", None), fetcher(dl)
+    found = {"rows": known_length(dataset), "batches": known_length(dl), "batch size": getattr(dl, "batch_size", None)}
+    some = np.arange(0, found["rows"] or 0, (found["rows"] or 0) // 64 + 1)
+    values = tensors_in(rows(some)) if isinstance(rows, Rows) else []
+    sums = [float(column.double().nan_to_num().abs().cumsum(0).sum()) for column in values]
+    sums += [float(np.cumsum(dataset.indices).sum())] if hasattr(dataset, "indices") else []  # type: ignore[union-attr]
+    return found | {"data's checksum": " ".join(f"{total:.4g}" for total in sums)}  # Rough, as CPUs round differently
+
+
+def _layer(module: Any) -> str:
+    settings = _scalars({name: getattr(module, name, None) for name in ("p", "negative_slope", "leak", "sub", "maxv")})
+    shapes = [f"{list(p.shape)}{' frozen' * (not p.requires_grad)}" for p in module.parameters(recurse=False)]
+    return " ".join([type(module).__name__, *settings, *shapes])
 
 
 def _describe(learn: AnyLearner) -> dict[str, str]:
-    run = {"epochs": learn.n_epochs, "processes": len(gather(learn, None)), "loss function": learn.loss_func}
+    run = {"epochs": learn.n_epochs, "processes": len(gather(learn, None)), "loss function": _text(learn.loss_func)}
+    run["loss settings"] = _scalars(vars(learn.loss_func)) if is_torch_loss(learn.loss_func) else []
     for name, dl in ("training", learn.dls.train), ("validation", learn.dls.valid if False in learn.passes else None):
-        run |= {f"{name} rows": known_length(getattr(dl, "dataset", None)), f"{name} batches": known_length(dl)}
-        run[f"{name} batch size"] = getattr(dl, "batch_size", None)
-    run |= {"optimizer": type(learn.opt), "learner's mom": getattr(learn, "mom", None)}
+        run |= {f"{name} {key}": value for key, value in _data(dl).items()}
+    run |= {"optimizer": type(learn.opt).__name__, "learner's mom": getattr(learn, "mom", None)}
     for i, group in enumerate(getattr(learn.opt, "param_groups", ())):
         run |= {f"optimizer group {i} {key}": group[key] for key in _HYPERPARAMETERS if key in group}
-    described = {name: _text(value) for name, value in run.items()}
-    for name, module in learn.model.named_modules():
-        shapes = [f"{list(p.shape)}{' frozen' * (not p.requires_grad)}" for p in module.parameters(recurse=False)]
-        dropout = [f"p={module.p}"] if isinstance(getattr(module, "p", None), float) else []
-        described[f"model {name}".strip()] = " ".join([type(module).__name__, *dropout, *shapes])
-    return described | {name: _settings(part) for name, part in _stateful(learn).items()}
+    run |= {f"model {name}".strip(): _layer(module) for name, module in learn.model.named_modules()}
+    shaping = {
+        type(cb).__name__: cb for cb in learn.cbs if is_ours(cb) and takes_part(cb) and not hasattr(cb, "device")
+    }
+    run |= {name: _settings(part) for name, part in (shaping | _stateful(learn)).items()}
+    return {name: str(value) for name, value in run.items()}
 
 
 _HYPERPARAMETERS = ("lr", "momentum", "betas", "weight_decay", "eps", "nesterov", "dampening", "amsgrad", "alpha")
@@ -129,7 +150,7 @@ def _say(message: str) -> None:
 class CheckpointCB(Callback):
     "Save the fit in the folder `path` as it goes, and resume from there if it is run again."
 
-    order, in_tools = math.inf, False
+    order, in_sweeps = math.inf, False
     _folder: CheckpointFolder | None = None
     _active = False
     _start: Any  # The random state at the start of this pass

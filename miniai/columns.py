@@ -41,6 +41,8 @@ def stack_column(name: str, values: Sequence[Any]) -> Any:
         return _from_numbers(np.array(values))
     if kinds & {str, bytes, np.str_}:
         return list(values)
+    if kinds == {dict}:
+        return {key: stack_column(f"{name}.{key}", [value[key] for value in values]) for key in values[0]}
     if type(None) in kinds:
         raise ValueError(f"Column {name!r} has missing values. Fill them with `map`, or drop those rows with `filter`.")
     rows = values if kinds == {Tensor} else [_as_tensor(value) for value in values]
@@ -51,7 +53,7 @@ def stack_column(name: str, values: Sequence[Any]) -> Any:
             f"Column {name!r} mixes the shapes {first} and {second}, which cannot form one batch. "
             "Convert and resize images in `with_transform`; pad sequences with a `collate_fn`."
         )
-    if shapes == [None] and kinds != {dict} and kinds != {tuple}:
+    if shapes == [None] and kinds != {tuple}:
         return list(rows)
     return default_collate(list(rows))
 
@@ -93,7 +95,7 @@ def table_reader(ds: Any, names: Sequence[str]) -> Reader:
 def read_all(read: Reader, n_rows: int, budget: int) -> dict[str, Any] | None:
     "Every row of each column, or None if they pass `budget` bytes or do not stack."
     first = read(slice(0, 1))
-    if not all(isinstance(column, Tensor) or isinstance(column[0], str) for column in first.values()):
+    if not all(isinstance(c, Tensor) or (isinstance(c, list) and isinstance(c[0], str)) for c in first.values()):
         return None
     row_bytes = sum(column.nbytes if isinstance(column, Tensor) else 64 for column in first.values())
     if (used := row_bytes * n_rows) > budget:

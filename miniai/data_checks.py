@@ -31,7 +31,7 @@ def input_values(probe: Probe) -> Findings:
         evidence = f"One batch has {count} non-finite values, and its loss is not finite."
         yield Finding("The data holds NaN or infinity.", evidence, "Fill in the missing values, or drop those rows.")
     run = probe.train_runs[0]
-    if run.layers and first_input(probe.parts(run.batch)).is_floating_point():
+    if run.layers and first_input(probe.parts(run.batch)).dtype not in (torch.int64, torch.int32):
         name, size = run.layers[0][:2]
         if size > 25 or 0 < size < 0.005:
             evidence = f"Values of about {size:.2g} reach {name}, where about 1 is expected."
@@ -94,21 +94,26 @@ def _in_unit_range(tensor: Tensor) -> bool:
     return bool(((tensor >= 0) & (tensor <= 1)).all())
 
 
+def _loss_inputs(run: Run) -> list[tuple[str, Tensor]]:
+    return [(op, out) for op, out, _ in run.losses] + [("log_softmax", out) for out in run.softmaxed]
+
+
 def _always_probabilities(probe: Probe, index: int) -> bool:
-    run, seen = probe.train_runs[0], []
+    seen = []
     for sign in 1, -1:
         with preserved(probe.learn), torch.no_grad():
             for param in probe.learn.model.parameters():
                 param.copy_(sign * torch.randn_like(param) * (3 if param.ndim < 2 else 3 / math.sqrt(param[0].numel())))
-            seen += [losses[index][1] for losses in [probe.watch([run.batch], False, True)[0].losses] if losses[index:]]
+            run = probe.watch([probe.train_runs[0].batch], training=False, ready=True)[0]
+        seen += [out for _, out in _loss_inputs(run)[index : index + 1]]
     return len(seen) == 2 and all(map(_in_unit_range, seen)) and any(out.any() for out in seen)
 
 
 def loss_inputs(probe: Probe) -> Findings:
     "Probabilities given to a loss that wants logits, and the reverse."
-    for index, (op, out, _) in enumerate(probe.train_runs[0].losses):
+    for index, (op, out) in enumerate(_loss_inputs(probe.train_runs[0])):
         evidence = f"{op} was given values from {out.min():.2g} to {out.max():.2g}"
-        if op in ("cross_entropy", "binary_cross_entropy_with_logits"):
+        if op in ("cross_entropy", "binary_cross_entropy_with_logits", "log_softmax"):
             if _in_unit_range(out) and _always_probabilities(probe, index):
                 fix = "Remove the final softmax or sigmoid: this loss applies it."
                 yield Finding(
@@ -166,7 +171,7 @@ def _loss_and_chance(op: str, out: Tensor, target: Tensor) -> tuple[float, float
     if op == "binary_cross_entropy_with_logits":
         return F.binary_cross_entropy_with_logits(out, target).item(), math.log(2), 3
     if op == "mse_loss" and out.shape == target.shape and len(target.unique()) >= 8:
-        return F.mse_loss(out, target).item(), (chance := target.float().var().item()), 100 * chance
+        return F.mse_loss(out, target).item(), (chance := target.float().var().item()), max(100 * chance, 2)
     return None
 
 

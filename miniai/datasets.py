@@ -7,6 +7,7 @@ __all__ = ['Names', 'MEMORY_BUDGET', 'inplace', 'collate_dict', 'DataLoaders', '
            'subplots']
 
 # %% ../nbs/05_datasets.ipynb #56983f25
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from functools import reduce
 from typing import Any, Self
 
 import torch
+from PIL.Image import Image
 from torch import Tensor
 
 from .columns import read_all, stack_column, table_reader, transform_reader
@@ -56,9 +58,11 @@ def _choose_columns(columns: list[str], x: Names, y: Names, labelled: Sequence[s
         raise ValueError(f"There is no column {unknown[0]!r}. The columns are {columns}.")
     rest = [name for name in columns if name not in inputs + targets]
     if y is None and len(columns) > 1:
-        targets = [name for name in rest if name.lower() in TARGET_NAMES or name in labelled]
-        if not targets:
-            targets = rest if inputs else [name for name in rest if name.lower() not in _INPUT_NAMES]
+        likely = [name for name in rest if not re.fullmatch(r"(.*[_ ])?(id|idx|index)|file.*|path", name.lower())]
+        targets = [name for name in likely if name.lower() in TARGET_NAMES]
+        targets = targets or [name for name in likely if inputs or name.lower() not in _INPUT_NAMES]
+        if len(columns) == 2 and len(targets) == 2:
+            targets = [name for name in targets if name in labelled] or targets
     if x is None:
         inputs = [name for name in rest if name not in targets]
     if (x is None and len(inputs) != 1) or (y is None and len(targets) > 1):
@@ -128,7 +132,14 @@ class collate_dict:
         return self._fetchers[id(ds)][2]
 
     def _stack(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: stack_column(name, batch[name]) for name in self.wanted(list(batch))}
+        wanted = self.wanted(list(batch))
+        for name in wanted[1:] if self.x is None else set(wanted) - set(_listed(self.x)):
+            if self.as_tuple and isinstance(batch[name], list) and isinstance(batch[name][0], Image):
+                raise ValueError(
+                    f"The target {name!r} is an image, which could be a picture or a mask of class numbers. "
+                    "Convert it to a tensor in `with_transform`."
+                )
+        return {name: stack_column(name, batch[name]) for name in wanted}
 
     def _pack(self, batch: dict[str, Any]) -> Any:
         return self._packer(list(batch))(list(batch.values()))
@@ -137,10 +148,14 @@ class collate_dict:
         if not self.as_tuple:
             return lambda columns: dict(zip(names, columns))
         x, y = ([names.index(n) for n in side] for side in _choose_columns(names, self.x, self.y, list(self.classes)))
-        return lambda columns: (
-            *_side_by_side([columns[i] for i in x], self.x),
-            *_side_by_side([columns[i] for i in y], self.y),
-        )
+
+        def pack(columns: list[Any]) -> tuple[Any, ...]:
+            targets = _side_by_side([columns[i] for i in y], self.y)
+            if len(targets) > 1 and isinstance(self.y, list):
+                raise ValueError(f"The targets {self.y} are not single numbers. To keep them apart, give y as a tuple.")
+            return *_side_by_side([columns[i] for i in x], self.x), *targets
+
+        return pack
 
 # %% ../nbs/05_datasets.ipynb #86614910
 def _make_fetcher(collate: collate_dict, ds: Any) -> Fetch:
@@ -151,7 +166,7 @@ def _make_fetcher(collate: collate_dict, ds: Any) -> Fetch:
         def read(key: Any, /) -> dict[str, Any]:
             return collate._stack(index(key))
     else:
-        read = table_reader(ds, collate.wanted(list(ds[0])))
+        read = table_reader(ds, list(collate._stack(ds[:1])))
     if collate.cache or not transformed:
         with suppress(ValueError):  # Rows that do not stack all together may still do so batch by batch
             if columns := read_all(read, len(ds), collate.memory_budget):
@@ -209,7 +224,9 @@ class DataLoaders:
         dls = cls(*get_dls(train_ds, valid_ds, batch_size, **kwargs | {"collate_fn": collate}))
         dls.target_names = _listed(y)
         if len(_listed(x)) > 1:
-            dls.n_inp = len(x) if isinstance(x, tuple) else -1
+            has_target = y or set(getattr(train_ds, "column_names", None) or "?") - set(_listed(x))
+            n_targets = len(y) if isinstance(y, tuple) else 1
+            dls.n_inp = -n_targets if isinstance(x, list) and has_target else len(_listed(x))
         labels = [names for name, names in collate.classes.items() if name in (_listed(y) or collate.classes)]
         dls.class_names = labels[0] if len(labels) == 1 else None
         return dls

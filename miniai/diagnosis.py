@@ -37,6 +37,8 @@ def gradients(probe: Probe) -> Findings:
     "Parameters that get no gradient, a gradient that is not finite, or no optimizer."
     params = {name: param for name, param in probe.learn.model.named_parameters() if param.requires_grad}
     runs = [run for run in probe.train_runs if math.isfinite(run.loss)]
+    if probe.train.spare and probe.sound and not all(any(name in run.grads for run in runs) for name in params):
+        runs += probe.watch(probe.train.spare, training=True)
     cut_off = any("does not require grad" in str(run.error) for run in runs)
     if not params:
         yield Finding("No parameter can get a gradient.", "They are all frozen.", "Call unfreeze(model).")
@@ -47,8 +49,10 @@ def gradients(probe: Probe) -> Findings:
         fix = "Look for a square root, norm or power at 0, and add a small constant inside it."
         yield Finding("The loss is finite, but its gradient is NaN or infinite.", f"It is so for {_names(names)}.", fix)
     held = set().union(*(run.optimized for run in runs))
-    if held and (names := [name for name, param in params.items() if param not in held and name in runs[0].grads]):
-        fix = "Make the optimizer from all of model.parameters(), after the last change to the model. Or freeze them."
+    names = [name for name, param in params.items() if held and param not in held and name in runs[0].grads]
+    strays = {p: place for run in runs for p, place in run.used.items() if p not in held | set(params.values())}
+    if held and (names := names + [f"unregistered weights in {place}" for place in dict.fromkeys(strays.values())]):
+        fix = "Make the optimizer from all of model.parameters(), and keep layers in an nn.ModuleList, not a list."
         yield Finding("The optimizer lacks some parameters.", f"Nothing updates {_names(names)}.", fix)
 
 # %% ../nbs/24_diagnosis.ipynb #5495888b
@@ -75,9 +79,11 @@ def activations(probe: Probe) -> Findings:
     for layer in [layer for layer in layers if layer.size > max(200, 10 * layers[0].input_size, 10 * wanted)][:1]:
         yield Finding("The activations explode.", f"They reach a size of {layer.size:.2g} in {layer.name}.", fix)
     floor = 1e-4 * min(layers[0].input_size, 1)
+    flat = all(out.ndim and not out.float().std(0).mean() >= floor for out in tensors_in(runs[0].preds))
     starts_at_zero = any(param.ndim > 1 and not param.any() for param in probe.learn.model.parameters())
     if (
         layers[-1].signal < floor
+        and flat
         and not starts_at_zero
         and first_input(probe.parts(runs[0].batch)).unique().numel() > 1
     ):
@@ -93,7 +99,7 @@ def _rows(batch: Any, n: int, index: Iterable[int]) -> Any:
 def independent_rows(probe: Probe) -> Findings:
     "A model whose prediction for one row depends on the others."
     batch = probe.train_runs[0].batch
-    if batch is None or (n := n_rows(probe.parts(batch))) < 2:
+    if batch is None or any(t.is_sparse for t in tensors_in(batch)) or (n := n_rows(probe.parts(batch))) < 2:
         return
 
     def predict(index: Iterable[int]) -> Tensor:
@@ -102,7 +108,9 @@ def independent_rows(probe: Probe) -> Findings:
 
     usual, half = predict(range(n)), n // 2
     pairwise = usual.shape[:2] == (n, n) and predict(range(n - 1)).shape[:2] == (n - 1, n - 1)
-    if len(usual) != n or pairwise or any(t.shape[:2] == (n, n) for t in tensors_in(batch)[1:]):
+    sequences = usual.ndim > 2 and usual.shape[:2] == first_input(probe.parts(batch)).shape[:2]
+    time_first = sequences and getattr(probe.learn.dls.train, "batch_size", None) in (None, usual.shape[1])
+    if len(usual) != n or pairwise or time_first or any(t.shape[:2] == (n, n) for t in tensors_in(batch)[1:]):
         return
     for kept, index in (
         (slice(half), [*range(half), *[0] * (n - half)]),
@@ -155,7 +163,12 @@ def _tells_apart(op: str, target: Tensor) -> Callable[[AnyLearner, list[float]],
 def _two_rows(probe: Probe) -> tuple[Any, Any] | None:
     run = probe.train_runs[0]
     parts, n = probe.parts(run.batch), n_rows(probe.parts(run.batch))
-    if len(run.losses) != 1 or len(parts.targets) != 1 or not isinstance(run.preds, Tensor):
+    if (
+        any(t.is_sparse for t in tensors_in(run.batch))
+        or len(run.losses) != 1
+        or len(parts.targets) != 1
+        or not isinstance(run.preds, Tensor)
+    ):
         return None
     (op, out, target), inputs = run.losses[0], first_input(parts)
     by_class = op in ("cross_entropy", "nll_loss")
@@ -224,6 +237,9 @@ def check(learn: AnyLearner, *extra: Check) -> Report:
     started = probe.train_runs[0].batch is not None
     report = Report(finding for each in (*CHECKS, *extra) if started for finding in each(probe))
     for run in [run for run in probe.runs if run.error][: not report]:
+        fix = (
+            "Run learn.fit() for the traceback. If that works, a callback that it needs sat out: set its in_tools=True."
+        )
         evidence = f"{type(run.error).__name__}: {run.error}"
-        report.append(Finding("A batch fails with an error.", evidence, "Run learn.fit() for the traceback."))
+        report.append(Finding("A batch fails with an error.", evidence, fix))
     return report

@@ -15,10 +15,11 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
 from .batches import loss_setting, loss_weigher, split_batch
-from .callbacks import AnyLearner, gather
+from .callbacks import AnyLearner, CancelBatchException, gather
 from .core import def_device, is_main_process, process_rank
 from .loaders import FastLoader, batches, with_batch_sampler
 from .loop import DeviceCB
+from .momentum import optimized
 from .speedups import MixedPrecision
 from .steps import run_with_model
 
@@ -91,20 +92,34 @@ class AccelerateCB(MixedPrecision):
     def before_fit(self, learn: AnyLearner) -> None:
         super().before_fit(learn)
         self.alone.before_fit(learn)
-        if self.batches_per_step > 1:
-            self._wrapped = self.acc.prepare_model(learn.model, device_placement=False)
+        self._trainable: list[bool] = []
+        outside = set(optimized(learn)) - set(learn.model.parameters())
+        if self.batches_per_step > 1 and any(param.requires_grad for param in outside):
+            raise ValueError("Only the model's gradients are shared. Make the optimizer's other parameters part of it.")
+        self._wrap(learn)
         if rank := process_rank():  # Or every process would drop out the same units
             torch.manual_seed(int(torch.randint(2**62, ())) + rank)
+
+    def _wrap(self, learn: AnyLearner) -> None:  # The wrapper shares only what was trainable when it was made
+        if self.batches_per_step > 1 and (trainable := [p.requires_grad for p in self.params]) != self._trainable:
+            self._unwrap()
+            self._trainable, self._wrapped = trainable, self.acc.prepare_model(learn.model, device_placement=False)
+
+    def _unwrap(self) -> None:
+        if self._wrapped is not None:
+            self._wrapped = None
+            self.acc.free_memory()
 
     def before_epoch(self, learn: AnyLearner) -> None:
         super().before_epoch(learn)
         if self._wrapped is not None:
-            learn.dl, self._weigh = _Share(learn, self.batches_per_step), loss_weigher(learn.loss_func)
+            learn.dl, self._weigh = _Share(learn, self.batches_per_step), loss_weigher(learn.loss_func, learn.model)
 
     def before_batch(self, learn: AnyLearner) -> None:
         self.alone.before_batch(learn)
 
     def around_predict(self, learn: AnyLearner, run: Callable[[], None]) -> None:
+        self._wrap(learn)
         stand_in = learn.model if self._wrapped is None else self._wrapped
         super().around_predict(learn, lambda: run_with_model(learn, stand_in, run))
 
@@ -114,12 +129,13 @@ class AccelerateCB(MixedPrecision):
             return
         weight = 0.0 if learn.filler else float(self._weigh(split_batch(learn, strict=False)))
         summed = loss_setting(learn.loss_func, "reduction") == "sum"
-        own = learn.loss * (bool(weight) if summed else weight)
+        own = learn.loss * (1 if summed else weight) if weight else learn.loss.nan_to_num() * 0
         pair = torch.tensor([own.item(), weight], dtype=torch.float64, device=self.acc.device)
         total, learn.shared_weight = self.acc.reduce(pair, "sum").tolist()
-        divisor = 1 if summed else learn.shared_weight
+        if not (divisor := 1 if summed else learn.shared_weight):
+            raise CancelBatchException  # Every label, on every process, is ignored
         learn.loss = (own - own.detach()) * (self.batches_per_step / divisor) + total / divisor
 
     def cleanup_fit(self, learn: AnyLearner) -> None:
-        self._wrapped, learn.filler, learn.shared_weight = None, False, None
-        self.acc.free_memory()
+        learn.filler, learn.shared_weight = False, None
+        self._unwrap()

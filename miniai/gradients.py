@@ -33,7 +33,7 @@ class GradAccumCB(KeptGrads):
 
     def before_epoch(self, learn: AnyLearner) -> None:
         self._empty()
-        self.weigh = loss_weigher(learn.loss_func)
+        self.weigh = loss_weigher(learn.loss_func, learn.model)
         self.summed = loss_setting(learn.loss_func, "reduction") == "sum"
 
     def _add(self, learn: AnyLearner) -> None:
@@ -83,6 +83,8 @@ class GradClipCB(KeptGrads):
 # %% ../nbs/27_gradients.ipynb #a8680b1e
 class EMACB(Callback):
     "Validate with a moving average of the weights, and leave that average in the model at the end."
+
+    in_sweeps = False
 
     def __init__(
         self,

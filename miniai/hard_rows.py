@@ -36,7 +36,7 @@ class _Draw:
 class HardRowsCB(Callback):
     "Train a classifier on `share` of the rows in each epoch, mostly those that it finds hard."
 
-    order, in_tools = -1, False
+    order, in_sweeps = -1, False
     _draw: Any = None
 
     def __init__(self, share: float = 0.4) -> None:

@@ -104,10 +104,10 @@ class _SkipLoss(Callback):
 
 
 def look_at(learn: AnyLearner, dl: Any, cbs: Any) -> None:
-    "Run a validation pass over `dl`, or the validation data if it is None, with `cbs` added and nothing changed."
+    "Predict for `dl`, or the validation data if it is None, with `cbs` added and nothing changed."
     with borrowed(learn):
         learn.dls.valid = rereadable(learn.dls.valid) if dl is None else dl
-        learn.fit(1, train=False, cbs=cbs)
+        learn.fit(1, train=False, cbs=[cbs, _SkipLoss()])
 
 
 def capture_preds(
@@ -118,7 +118,7 @@ def capture_preds(
 ) -> tuple[Any, ...]:
     "The predictions and targets of every row, in the loader's order."
     capture = CapturePreds(inps)
-    look_at(learn, dl, [cbs, capture, _SkipLoss()])
+    look_at(learn, dl, [cbs, capture])
     return (capture.all_preds, capture.all_targs, capture.all_inps)[: 3 if inps else 2]
 
 # %% ../nbs/20_inspection.ipynb #6570b889
@@ -232,7 +232,7 @@ def summary(
 ) -> Table:
     "The shapes, parameters and FLOPs of the model's parts, on one batch."
     summarise = _Summarise(depth)
-    look_at(learn, _first_batch(rereadable(learn.dls.train)), [summarise, _SkipLoss()])
+    look_at(learn, _first_batch(rereadable(learn.dls.train)), summarise)
     return Table(summarise.rows)
 
 

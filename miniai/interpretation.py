@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from .batches import scores, split_batch
-from .callbacks import AnyLearner, Callback, CancelBatchException, gather
+from .batches import loss_setting, scores, split_batch
+from .callbacks import AnyLearner, Callback, gather
 from .core import process_rank, tensors_in, to_cpu
 from .inspection import Table, class_name, look_at
 from .plots import show_images, subplots
@@ -90,15 +90,19 @@ def _plot_confusion(counts: np.ndarray, names: list[str]) -> Any:
     return ax
 
 # %% ../nbs/21_interpretation.ipynb #ac0d3dea
-def _as_classes(learn: AnyLearner) -> tuple[Tensor, Tensor]:
+def _as_classes(learn: AnyLearner, chances: bool) -> tuple[Tensor, Tensor] | None:
     out, targets = to_cpu((scores(learn.preds), split_batch(learn, strict=False).targets))
     if not (isinstance(out, Tensor) and targets and out.ndim <= 2 and targets[0].numel() == len(out)):
         raise ValueError("interpret is for classifiers, with a row of scores and one label for each input.")
     labels, out = targets[0].flatten(), out.reshape(len(out), -1)
+    labels = labels.where(labels != loss_setting(learn.loss_func, "ignore_index", -100), -100)
+    if chances and not (
+        out.min() >= 0 and out.max() <= 1 and (out.shape[1] == 1 or (out.sum(1) - 1).abs().max() < 0.02)
+    ):
+        return None
     if out.shape[1] == 1:
-        is_chance = learn.loss_func is F.binary_cross_entropy or isinstance(learn.loss_func, nn.BCELoss)
-        out = F.pad(out.logit(1e-7) if is_chance else out, (1, 0))
-    elif out.min() >= 0 and torch.allclose(out.sum(1), out.new_ones(1)):
+        out = F.pad(out.logit(1e-7) if chances else out, (1, 0))
+    elif chances:
         out = out.log()
     if not torch.isin(labels, torch.tensor([-100, *range(out.shape[1])])).all():
         raise ValueError(f"interpret is for classifiers, and these labels are not all in 0 to {out.shape[1] - 1}.")
@@ -108,15 +112,16 @@ def _as_classes(learn: AnyLearner) -> tuple[Tensor, Tensor]:
 class _Tally(Callback):
     order = math.inf
 
-    def __init__(self, n_worst: int) -> None:
-        self.n_worst, self.confusion = n_worst, torch.tensor(0)
+    def __init__(self, n_worst: int, chances: bool) -> None:
+        self.n_worst, self.chances, self.possible, self.confusion = n_worst, chances, True, torch.tensor(0)
         self.sizes: dict[tuple[int, int], int] = {}  # Of each batch, by its round and its process
         self.worst: list[tuple[Mistake, tuple[int, int]]] = []  # `row` counts from the start of that batch
 
     def after_predict(self, learn: AnyLearner) -> None:
-        if not getattr(learn, "filler", False):
-            self._add(learn, *_as_classes(learn), (learn.iter, process_rank()))
-        raise CancelBatchException
+        if self.possible and not getattr(learn, "filler", False):
+            self.possible = (found := _as_classes(learn, self.chances)) is not None
+            if found:
+                self._add(learn, *found, (learn.iter, process_rank()))
 
     def _add(self, learn: AnyLearner, out: Tensor, labels: Tensor, place: tuple[int, int]) -> None:
         n, predicted, counted = out.shape[1], out.argmax(1), labels >= 0
@@ -131,6 +136,9 @@ class _Tally(Callback):
         self.sizes[place], self.worst = len(out), sorted(self.worst, key=lambda m: -m[0].loss)[: self.n_worst]
 
     def after_epoch(self, learn: AnyLearner) -> None:
+        self.result = None
+        if not all(gather(learn, self.possible)):
+            return
         confusions, all_sizes, worsts = zip(*gather(learn, (self.confusion, self.sizes, self.worst)))
         sizes = [item for share in all_sizes for item in share.items()]
         worst = [
@@ -149,5 +157,7 @@ def interpret(
     dl: Any = None,  # By default, the validation loader
 ) -> Interpretation:
     "A classifier's confusion matrix, scores for each class, and worst rows."
-    look_at(learn, dl, tally := _Tally(n_worst))
-    return tally.result
+    with_logits = "logits" in str(getattr(learn.loss_func, "func", learn.loss_func)).lower()
+    tallies = [_Tally(n_worst, chances) for chances in ([False] if with_logits else [True, False])]
+    look_at(learn, dl, tallies)
+    return next(tally.result for tally in tallies if tally.result)

@@ -86,6 +86,8 @@ class Learner(BaseLearner):
     def active_cbs(self) -> list[Any]:
         "The callbacks that run: the built-in ones, and `cbs`."
         cbs = super().active_cbs()
+        if any(isinstance(cb, LRFinderCB) for cb in cbs):
+            cbs = [cb for cb in cbs if getattr(cb, "in_sweeps", True)]
         has_metrics = any(isinstance(cb, MetricsCB) for cb in cbs)
         return [*self._built_in, *([] if has_metrics else [self._loss_only]), *cbs]
 

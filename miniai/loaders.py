@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset, default_collate
+from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Subset, TensorDataset, default_collate
 
 from .core import map_tensors, tensors_in, to_device
 
@@ -90,7 +90,7 @@ def fetcher(dl: Any) -> Fetch | None:
     "A function that gives the batches of `dl` without going row by row, or None if there is none."
     if type(dl) not in (DataLoader, FastLoader) or dl.batch_sampler is None:
         return None
-    if dl.persistent_workers or dl.worker_init_fn:
+    if dl.persistent_workers or dl.worker_init_fn or isinstance(dl.sampler, BatchSampler):
         return None
     if hasattr(dl, "resident_rows"):
         return dl.resident_rows
@@ -156,11 +156,17 @@ def with_batch_sampler(dl: DataLoader, batch_sampler: Any, generator: torch.Gene
     return FastLoader(dl.dataset, batch_sampler=batch_sampler, generator=generator, **options)
 
 # %% ../nbs/02_loaders.ipynb #979d267a
-def resident(dl: Any, device: str | torch.device, room: int) -> Any:
-    "A copy of `dl` with its data on `device`, if that is `Rows` of at most `room` bytes; otherwise `dl`."
+def resident(dl: Any, device: str | torch.device, room: int, copies: dict[Any, Any]) -> Any:
+    "A copy of `dl` with its data on `device`, if that is `Rows` that take at most `room` more bytes; otherwise `dl`."
     rows = fetcher(dl)
-    if not isinstance(rows, Rows) or sum(column.nbytes for column in tensors_in(rows.columns)) > room:
+    if not isinstance(rows, Rows):
         return dl
+    key = [(column.data_ptr(), column.shape, column._version) for column in tensors_in(rows.columns)]
+    if copies.get("key") != key:
+        copies.clear()
+        if sum(column.nbytes for column in tensors_in(rows.columns)) > room:
+            return dl
+        copies.update(key=key, originals=rows.columns, columns=to_device(rows.columns, device))
     moved = copy(dl)
-    moved.resident_rows = replace(rows, columns=to_device(rows.columns, device))
+    moved.resident_rows = replace(rows, columns=copies["columns"])
     return moved

@@ -15,7 +15,6 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import nn, optim
-from torch.utils.data import DataLoader
 
 from miniai.callbacks import (
     STEPS,
@@ -28,7 +27,7 @@ from miniai.callbacks import (
     with_cbs,
 )
 from .core import def_device, to_device
-from .loaders import FastLoader, batches, resident
+from .loaders import batches, resident
 from .momentum import MomentumCB  # noqa: F401
 from .steps import TrainCB, provider, wrapped  # noqa: F401
 
@@ -269,7 +268,7 @@ class DeviceCB(Callback):
 
     def __init__(self, device: str | torch.device = def_device) -> None:
         self.device = device
-        self._resident: dict[int, tuple[Any, Any]] = {}
+        self._resident: dict[bool, dict[Any, Any]] = {}
 
     def before_fit(self, learn: AnyLearner) -> None:
         for module in learn.model, learn.loss_func:
@@ -277,11 +276,9 @@ class DeviceCB(Callback):
                 module.to(self.device)
 
     def before_epoch(self, learn: AnyLearner) -> None:
-        if torch.device(self.device).type == "cuda" and type(learn.dl) in (DataLoader, FastLoader):
-            if id(learn.dl) not in self._resident:
-                room = torch.cuda.mem_get_info(self.device)[0] // 4
-                self._resident[id(learn.dl)] = learn.dl, resident(learn.dl, self.device, room)
-            learn.dl = self._resident[id(learn.dl)][1]
+        if torch.device(self.device).type == "cuda":
+            room = torch.cuda.mem_get_info(self.device)[0] // 4
+            learn.dl = resident(learn.dl, self.device, room, self._resident.setdefault(learn.training, {}))
 
     def before_batch(self, learn: AnyLearner) -> None:
         if not self.device == def_device == "cpu":  # With no accelerator, there is nowhere else for it to be

@@ -83,7 +83,7 @@ class FunctionMetric(WeightedMean):
 
     def update(self, *args: Any) -> Self:
         if not _joinable(args):
-            return super().update(self.fn(*args), len(next(t for t in tensors_in(args[::-1]) if t.ndim)))
+            return super().update(self._call(args), len(next(t for t in tensors_in(args[::-1]) if t.ndim)))
         if self.held and (self.n_values > self.limit or not _joins(self.held, list(args))):
             super().update(*self._of_held())
             self.held, self.n_values = [], 0
@@ -93,7 +93,12 @@ class FunctionMetric(WeightedMean):
 
     def _of_held(self) -> tuple[Any, int]:
         args = [torch.cat(self.held[i :: self.n_args]) for i in range(self.n_args)]
-        return self.fn(*args), len(args[-1])
+        return self._call(args), len(args[-1])
+
+    def _call(self, args: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Using a target size")  # PyTorch is about to broadcast
+            return self.fn(*to_cpu(args))
 
     def compute(self) -> Tensor:
         whole = WeightedMean().merge_state([self])
@@ -114,14 +119,14 @@ class _Queue:
         self.stores: list[Tensor] = []  # One for each argument, with room for many batches of `shapes`
         self.slots: list[tuple[Tensor, ...]] = []  # Views of the stores, for each waiting batch
         for metric in metrics:
-            metric.compute = partial(self._compute, metric)
+            metric.compute, metric.reset = (partial(self._flush_first, metric, name) for name in ("compute", "reset"))
 
-    def _compute(self, metric: Any) -> Any:
+    def _flush_first(self, metric: Any, name: str) -> Any:
         self.flush()
-        return type(metric).compute(metric)
+        return getattr(type(metric), name)(metric)
 
     def add(self, args: tuple[Any, ...]) -> None:
-        shapes = [getattr(arg, "shape", None) for arg in args]
+        shapes = [(arg.shape, arg.dtype) if isinstance(arg, Tensor) else None for arg in args]
         if shapes != self.shapes:
             self.flush()
             self.shapes, self.slots = shapes, []
@@ -144,7 +149,7 @@ class _Queue:
 
     def close(self) -> None:
         for metric in self.metrics:
-            vars(metric).pop("compute", None)
+            del metric.compute, metric.reset
         self.flush()
 
     def state_dict(self) -> dict[str, Any]:
@@ -241,7 +246,7 @@ class MetricsCB(Callback):
         self.cleanup_epoch(learn)
         for metric in self.all_metrics.values():
             metric.reset()
-        self._weigh = loss_weigher(learn.loss_func)
+        self._weigh = loss_weigher(learn.loss_func, learn.model)
         self._summed = loss_setting(learn.loss_func, "reduction") == "sum"
         self._direct = [
             metric for metric in self.metrics.values() if not (_can_queue(metric) or isinstance(metric, Tracked))
@@ -262,7 +267,9 @@ class MetricsCB(Callback):
                 _update(self._direct, args)
             for metric in self._tracked:
                 metric.update(getattr(learn, metric.name), n_rows(parts))
-        if isinstance(loss, Tensor) and loss.ndim:
+        if not isinstance(loss, Tensor):  # Steps of your own may keep anything there
+            loss = loss if isinstance(loss, int | float) else math.nan
+        elif loss.ndim:
             loss = loss.mean()
         if self._summed:
             loss = loss / (getattr(learn, "shared_weight", None) or n_rows(parts))

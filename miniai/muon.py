@@ -32,8 +32,9 @@ class ConvMuon(optim.AdamW):
     def __init__(
         self, params: Iterable[Any], lr: float = 0.15, momentum: float = 0.6, adam_share: float = 0.05
     ) -> None:
-        given, groups = list(params), []
-        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+        given: list[Any] = list(params)
+        groups = []
+        for group in given if isinstance(given[0], dict) else [dict[str, Any](params=given)]:
             for is_kernel, share in (True, 1), (False, adam_share):
                 if members := [p for p in group["params"] if (p.ndim > 2 and p.shape[1] > 4) == is_kernel]:
                     groups.append(

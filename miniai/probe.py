@@ -43,6 +43,7 @@ class Sample:
     "What a loader gave."
 
     batches: list[Any] = field(default_factory=list)
+    spare: list[Any] = field(default_factory=list)  # A few more, for when those leave a doubt
     hashes: list[int] = field(default_factory=list)
     labels: list[float] = field(default_factory=list)  # Empty unless each row has one number as its target
 
@@ -60,6 +61,14 @@ def _hashes(parts: Parts) -> list[int]:
     return [hash(tuple(part.tobytes().rstrip(b"\0") for part in row)) for row in rows]  # Padding is left out
 
 
+def _labels(parts: Parts) -> list[float]:
+    target = next(iter(tensors_in(parts.targets)), torch.empty(0))
+    if target.numel() == n_rows(parts):
+        return target.flatten().tolist()
+    one_hot = target.ndim == 2 and ((target == 0) | (target == 1)).all() and (target.sum(1) == 1).all()
+    return target.float().argmax(1).tolist() if one_hot else []
+
+
 def _read(learn: AnyLearner, dl: Any) -> Sample:
     sample, rows, spoilt, deadline = Sample(), 0, False, monotonic() + 1
     with preserved(learn):
@@ -68,9 +77,10 @@ def _read(learn: AnyLearner, dl: Any) -> Sample:
             wanted = len(sample.batches) < 2 or (rows < 256 and len(sample.batches) < 16)
             if wanted or (not spoilt and (spoilt := not all_finite(batch))):
                 sample.batches.append(map_tensors(Tensor.clone, batch))
+            elif len(sample.spare) < 6:
+                sample.spare.append(map_tensors(Tensor.clone, batch))
             sample.hashes += _hashes(parts)
-            if (targets := tensors_in(parts.targets)) and targets[0].numel() == n_rows(parts):
-                sample.labels += targets[0].flatten().tolist()
+            sample.labels += _labels(parts)
             if (rows := rows + n_rows(parts)) >= 60_000 or (monotonic() > deadline and not wanted):
                 break
     return sample
@@ -99,6 +109,8 @@ class Run:
     loss: float = math.nan
     error: Exception | None = None
     losses: list[tuple[str, Tensor, Tensor]] = field(default_factory=list)  # Each loss's name, input and target
+    softmaxed: list[Tensor] = field(default_factory=list)  # What a loss of your own gave to log_softmax
+    used: dict[Tensor, str] = field(default_factory=dict)  # Where the model used each trainable parameter
     layers: list[Layer] = field(default_factory=list)
     stuck: dict[str, float] = field(default_factory=dict)  # The share of each activation's units that pass no gradient
     broadcasts: list[tuple[int, ...]] = field(default_factory=list)  # Where a column met a row
@@ -130,6 +142,8 @@ class _Spy(TorchFunctionMode):
             ignored = args[1] == kwargs.get("ignore_index", math.nan)
             target = args[1].masked_fill(ignored, -100) if ignored.any() else args[1]
             self.run.losses.append((op, to_cpu(args[0]).clone(), to_cpu(target).clone()))
+        if op == "log_softmax" and self.modules[-1] == "the loss":
+            self.run.softmaxed.append(to_cpu(args[0]).clone())
         if op == "batch_norm" and self.skip_batch_norm and kwargs.get("training"):
             return args[0]
         result = func(*args, **kwargs)
@@ -147,11 +161,15 @@ class _Spy(TorchFunctionMode):
             if op in ("sub", "rsub", "mul") and len(given) == 2 and given[0].requires_grad != given[1].requires_grad:
                 n = len(out) if out.ndim else 0
                 run.broadcasts += [(n, n)] * (n > 1 and {t.shape for t in given} == {(n,), (n, 1)})
-        elif out.ndim > 1 and len(out) > 1:
+            return
+        run.used |= {t: name for t in given if isinstance(t, torch.nn.Parameter) and t.requires_grad}
+        if out.ndim > 1 and len(out) > 1:
             if op in _WEIGHTED and (
-                data := [t.detach().float() for t in given if not isinstance(t, torch.nn.Parameter)]
+                data := [t.detach().float() for t in given if not (isinstance(t, torch.nn.Parameter) or t.is_sparse)]
             ):
-                features = data[0].square().reshape(-1, data[0].shape[-1] if data[0].ndim == 2 else 1).mean(0).sqrt()
+                features = (
+                    data[0].square().reshape(-1, 1 if op.startswith("conv") else data[0].shape[-1]).mean(0).sqrt()
+                )
                 sizes = features.max(), out.square().mean().sqrt(), out.std(0).mean()
                 run.layers.append(Layer(name, *(size.item() for size in sizes)))
             if (share := _stuck_share(op, out, kwargs)) is not None:

@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 from .callbacks import AnyLearner, Callback
-from .core import is_main_process
+from .core import is_main_process, tensors_in
 from .metrics import MetricsCB, format_value
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ class _Display:
             self.mbar.update(0)
 
     def show_row(self, row: dict[str, str]) -> None:
+        row = {name: format_value(value) for name, value in row.items()}
         lines = [list(row.values())]
         if not self.widths:
             self.widths = [max(len(name), len(value), 8) for name, value in row.items()]
@@ -189,7 +190,7 @@ class ProgressCB(Callback):
     def _redraw(self, learn: AnyLearner) -> None:
         losses = self.losses
         if self._display.has_bars:
-            comment = format_value(torch.as_tensor(learn.loss).detach().float().mean().item())
+            comment = format_value([loss.detach().float().mean().item() for loss in tensors_in(learn.loss)]).strip("[]")
             done = getattr(learn, "iter", self._done - 1) + 1
             self._display.show_position(learn.epoch, done, self._total, self._started, comment)
         if losses and self._display.notebook and monotonic() >= self._curves.due:

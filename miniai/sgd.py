@@ -71,7 +71,7 @@ def total_steps(learn: AnyLearner) -> int:
 class BaseSchedCB(Callback):
     "Makes the scheduler `schedo = sched(learn.opt)` for each fit. Subclasses step it."
 
-    order, in_tools = 1, False
+    order, in_sweeps = 1, False
     schedo: Any = None
     _settings: Any = ()
 
@@ -92,7 +92,7 @@ class BaseSchedCB(Callback):
         self._settings = [dict(group) for group in learn.opt.param_groups] if learn.opt_func is None else ()
         self.schedo = self._make(learn)
         planned = getattr(self.schedo, "total_steps", math.inf)
-        if known_length(learn.dls.train) and planned < (needed := self._length(learn)):
+        if True in learn.passes and known_length(learn.dls.train) and planned < (needed := self._length(learn)):
             raise ValueError(f"The schedule has {planned} steps and this fit has {needed}. Leave out total_steps.")
 
     def _step(self, learn: AnyLearner) -> None:

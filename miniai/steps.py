@@ -15,28 +15,46 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn, optim
 
-from .batches import is_torch_loss, own_loss, scores, split_batch
+from .batches import Parts, is_torch_loss, own_loss, scores, split_batch
 from .callbacks import AnyLearner, Callback, handlers
 
 # %% ../nbs/10_steps.ipynb #4e3d579f
+def _model_loss(learn: AnyLearner, parts: Parts) -> Tensor | None:
+    given = [*parts.kwargs.values(), *(value for arg in parts.args if arg is learn.batch for value in parts.targets)]
+    if learn.loss_func is None or not parts.targets or any(parts.targets[0] is value for value in given):
+        is_scalar = isinstance(learn.preds, Tensor) and learn.preds.ndim == 0
+        return learn.preds if is_scalar else own_loss(learn.preds)
+    return None
+
+
+def _check_targets(loss_func: Any, n_targets: int) -> None:
+    plain = getattr(loss_func, "forward", getattr(loss_func, "func", loss_func))
+    wanted = sum(p.default is p.empty for p in inspect.signature(plain).parameters.values()) - 1
+    if n_targets != wanted:
+        raise ValueError(
+            f"The batch has {n_targets or 'no'} target{'s' * (n_targets > 1)}, and the loss takes {wanted}. "
+            "Give batches as (input, target), set n_inp, name the target with y= in from_dd, or write a loss for them."
+        )
+
+
 def _loss(learn: AnyLearner) -> Any:
     preds, loss_func, parts = learn.preds, learn.loss_func, split_batch(learn, strict=False)
     if loss_func is None or loss_func is F.mse_loss:
-        if not isinstance(preds, Tensor) and (loss := own_loss(preds)) is not None:
+        if (loss := _model_loss(learn, parts)) is not None:
             return loss
-        unsupervised = not parts.targets or any(parts.targets[0] is value for value in parts.kwargs.values())
-        if isinstance(preds, Tensor) and preds.ndim == 0 and (loss_func is None or unsupervised):
-            return preds
         if loss_func is None:
             raise ValueError("loss_func is None, and the model returned no loss. Pass a loss_func.")
-    if not (parts.targets and isinstance(preds, Tensor)) and is_torch_loss(loss_func):
-        if not parts.targets:
-            raise ValueError(
-                "The batch has no target for the loss to compare with. Give batches as (input, target), "
-                "lower n_inp, or name the target with y= in from_dd."
-            )
-        preds = scores(preds)
-    return loss_func(preds, *parts.targets)
+    if len(parts.targets) == 1 and isinstance(preds, Tensor):
+        return loss_func(preds, parts.targets[0])
+    if is_torch_loss(loss_func):
+        _check_targets(loss_func, len(parts.targets))
+        return loss_func(scores(preds), *parts.targets)
+    try:
+        return loss_func(preds, *parts.targets)
+    except (TypeError, AttributeError) as error:
+        if hasattr(preds, "logits"):
+            error.add_note("A loss of your own gets the model's whole output. Its scores are in `.logits`.")
+        raise
 
 # %% ../nbs/10_steps.ipynb #58626b1f
 @lru_cache(maxsize=64)
@@ -47,13 +65,17 @@ def _needs_closure(kind: Any) -> bool:
 
 def _step_with_closure(learn: AnyLearner) -> None:
     preds, loss = learn.preds, learn.loss
-    ready = [loss]
+    ready, weights = [loss], [(param, param.detach().clone()) for param in learn.model.parameters()]
 
     def closure() -> Tensor:
         if ready:
             return ready.pop()
         learn.opt.zero_grad()
         learn.evaluate()
+        if getattr(learn, "check_finite", False) and not learn.loss.isfinite():
+            for param, value in weights:
+                param.detach().copy_(value)
+            raise FloatingPointError("The loss was not finite partway through a step, which is undone. Lower the rate.")
         return learn.loss
 
     learn.opt.step(closure)

@@ -41,7 +41,7 @@ Mode = Literal["min", "max"] | None
 
 
 class _Monitor(Callback):
-    in_tools = False
+    in_sweeps = False
 
     def __init__(self, monitor: str = "loss", mode: Mode = None, min_delta: float = 0.0) -> None:
         if mode not in ("min", "max", None):
@@ -128,7 +128,7 @@ def _claim(path: Path, create: Callable[[Path], Any]) -> Path:
 
 
 class _Logger(Callback):
-    order, in_tools = 2, False
+    order, in_sweeps = 2, False
     _write: Callable[[dict[str, Any], bool], None]
 
     def before_fit(self, learn: AnyLearner) -> None:

@@ -51,6 +51,19 @@ def interpreted():
     return found.confusion, [mistake.row for mistake in found.worst], len(learn.check())
 
 
+class Thaw(ai.Callback):
+    def before_epoch(self, learn):
+        learn.model[0].requires_grad_(learn.epoch > 0)
+
+
+def thawed():
+    learn = learner(Thaw())
+    learn.dls.train.dataset.y[:80] = -100
+    learn.cbs[1] = ai.MetricsCB()
+    learn.fit(2)
+    return learn.model.state_dict(), [row["loss"] for row in learn.history]
+
+
 def starved():
     return outcome(learner(rows=100, valid_rows=3))
 

@@ -56,6 +56,23 @@ class OwnState(ai.Callback):
         self.seen = state["seen"]
 
 
+class Thaw(ai.Callback):
+    """Has an optimizer and a schedule of its own, and no state_dict."""
+
+    def before_fit(self, learn):
+        learn.model[1].requires_grad_(False)
+        self.opt = optim.Adam(learn.model[4].parameters())
+        self.schedule = optim.lr_scheduler.CyclicLR(self.opt, 0.001, 0.01, 5)
+
+    def before_epoch(self, learn):
+        if learn.epoch == 1:
+            learn.model[1].requires_grad_(True)
+
+    def after_step(self, learn):
+        self.opt.step()
+        self.schedule.step()
+
+
 class Quiet(ai.MetricsCB):
     def _log(self, row):
         pass
@@ -100,6 +117,7 @@ SETUPS = {
     ),
     "early stop, keep best": (fast, lambda: [ai.EarlyStopCB(patience=2, min_delta=9), ai.KeepBestCB(), ai.EMACB()]),
     "counting sampler": (lambda ds: DataLoader(ds, 8, sampler=ShufflesByCount()), list),
+    "second optimizer, unfreezing": (fast, lambda: [Thaw()]),
     "transform": (from_table, list),
     "hard rows": (fast, lambda: [ai.HardRowsCB(0.95), ai.OneCycleCB()]),
 }
