@@ -31,7 +31,7 @@ class _Residual(nn.Sequential):
         return x + super().forward(x)
 
 
-def quick_cnn(widths: Sequence[int] = (8, 32, 64, 128), residual: bool = False) -> nn.Sequential:
+def quick_cnn(widths: Sequence[int] = (16, 32, 64, 128), residual: bool = False) -> nn.Sequential:
     "A CNN for 28 by 28 grey images and ten classes. `residual` adds a convolution to each of the last two stages."
     layers = _stage(1, widths[0], pool=False)
     for i, (ni, nf) in enumerate(pairwise(widths)):
@@ -51,8 +51,8 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "quick": Recipe((8, 32, 64, 128), False, 8, 0.12, False),
-    "long": Recipe((16, 48, 96, 192), True, 30, 0.1, True),
+    "quick": Recipe((16, 32, 64, 128), False, 6, 0.16, False),
+    "long": Recipe((16, 48, 96, 192), True, 23, 0.1, True),
 }
 
 
