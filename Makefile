@@ -5,7 +5,7 @@ TORCH ?= torch
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-full bench lint export outputs readme docs quarto
+.PHONY: demo test test-full coverage bench lint export outputs readme docs quarto
 
 demo: $(VENV)/.has-base
 	@"$(BIN)/python" -m miniai $(ARGS)
@@ -17,6 +17,12 @@ test: $(VENV)/.has-dev
 test-full: $(VENV)/.has-dev $(VENV)/.has-examples
 	for notebook in $$(grep -rlE '"#\| full' --include='*.ipynb' --exclude-dir='.*' nbs); do \
 		"$(BIN)/nbdev_test" "$$notebook" --flags full --do-print --cell-timeout 1800 || exit; done
+
+coverage: $(VENV)/.has-dev
+	rm -f .coverage .coverage.*
+	ls nbs/*.ipynb nbs/*/*.ipynb | OMP_NUM_THREADS=1 xargs -P 2 -n 1 "$(BIN)/coverage" run scripts/run_exported.py >/dev/null
+	"$(BIN)/coverage" combine --quiet
+	"$(BIN)/coverage" report
 
 # To run one: make bench BENCH="speed.py per_step"
 bench: $(VENV)/.has-bench

@@ -10,6 +10,7 @@ import inspect
 import math
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from copy import deepcopy
 from functools import partial
@@ -89,12 +90,16 @@ def _settings(part: Any) -> str:
 
 def _data(dl: Any) -> dict[str, Any]:
     dataset, rows = getattr(dl, "dataset", None), fetcher(dl)
-    found = {"rows": known_length(dataset), "batches": known_length(dl), "batch size": getattr(dl, "batch_size", None)}
+    found: dict[str, Any] = {
+        "rows": known_length(dataset),
+        "batches": known_length(dl),
+        "batch size": getattr(dl, "batch_size", None),
+    }
     some = np.arange(0, found["rows"] or 0, (found["rows"] or 0) // 64 + 1)
     values = tensors_in(rows(some)) if isinstance(rows, Rows) else []
     sums = [float(column.double().nan_to_num().abs().cumsum(0).sum()) for column in values]
-    sums += [float(np.cumsum(dataset.indices).sum())] if hasattr(dataset, "indices") else []  # type: ignore[union-attr]
-    return found | {"data's checksum": " ".join(f"{total:.4g}" for total in sums)}  # Rough, as CPUs round differently
+    found["data's checksum"] = " ".join(f"{total:.4g}" for total in sums)  # Rough, since CPUs round differently
+    return found | {"subset": zlib.crc32(np.array(getattr(dataset, "indices", ()), dtype=np.int64).tobytes())}
 
 
 def _layer(module: Any) -> str:
@@ -102,7 +107,7 @@ def _layer(module: Any) -> str:
     shapes = [f"{list(p.shape)}{' frozen' * (not p.requires_grad)}" for p in module.parameters(recurse=False)]
     return " ".join([type(module).__name__, *settings, *shapes])
 
-
+# %% ../nbs/34_checkpoint.ipynb #3202e76d
 def _describe(learn: AnyLearner) -> dict[str, str]:
     run = {"epochs": learn.n_epochs, "processes": len(gather(learn, None)), "loss function": _text(learn.loss_func)}
     run["loss settings"] = _scalars(vars(learn.loss_func)) if is_torch_loss(learn.loss_func) else []

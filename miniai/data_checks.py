@@ -38,7 +38,7 @@ def input_values(probe: Probe) -> Findings:
             fix = "Normalise each feature to mean 0 and standard deviation 1; divide pixels by 255, once."
             yield Finding("The inputs are not scaled.", evidence, fix)
 
-
+# %% ../nbs/23_data_checks.ipynb #7924d1de
 def _centre_and_spread(probe: Probe, runs: list[Run]) -> tuple[float, float] | None:
     inputs = [first_input(probe.parts(run.batch)) for run in runs if run.batch is not None]
     if sum(map(len, inputs)) < 32 or not inputs[0].is_floating_point() or inputs[0].is_sparse:

@@ -148,7 +148,7 @@ class _Repeat(Callback):
     def after_fit(self, learn: AnyLearner) -> None:
         self.failed = True
 
-
+# %% ../nbs/24_diagnosis.ipynb #823f86d4
 def _tells_apart(op: str, target: Tensor) -> Callable[[AnyLearner, list[float]], bool]:
     def done(learn: AnyLearner, losses: list[float]) -> bool:
         out, wanted = to_cpu(scores(learn.preds)), target
@@ -185,7 +185,7 @@ def _two_rows(probe: Probe) -> tuple[Any, Any] | None:
         return None
     return _rows(run.batch, n, pair), _tells_apart(op, target[pair] if by_class else target[pair].float())
 
-
+# %% ../nbs/24_diagnosis.ipynb #e99d1974
 def _can_improve(probe: Probe) -> bool:
     "Whether Adam can lower the loss of the batch, which it cannot if the model has already converged."
     adam = _Repeat(lambda learn, losses: losses[-1] < losses[0] - 0.01 * abs(losses[0]), [1e-3] * 25 + [1e-2] * 25)

@@ -74,7 +74,7 @@ def all_finite(x: Any) -> bool:
     "Whether the tensors of the nested `x` hold no NaN and no infinity."
     return all((t._values() if t.is_sparse else t).isfinite().all() for t in tensors_in(x) if not t.is_meta)
 
-
+# %% ../nbs/15_guards.ipynb #ee90e82e
 class FiniteGuard(_Guard):
     "Stop before a NaN or an infinity reaches the weights, unless `learn.check_finite` is False."
 
@@ -126,7 +126,7 @@ class FiniteGuard(_Guard):
                 raise CancelBatchException  # Every label is ignored, so the loss is the mean of nothing
             raise FloatingPointError(_non_finite_message(learn))
 
-
+# %% ../nbs/15_guards.ipynb #6d75b0ee
 def _non_finite_message(learn: AnyLearner) -> str:
     what, cause = "The loss", "The input is finite, so try a lower learning rate, or look for a log or division of 0."
     if all_finite(getattr(learn, "loss", None)):
@@ -305,7 +305,7 @@ def _meant(name: str, arguments: list[str], on_learner: bool) -> str | None:
     could_be_a_helper = meant in STEPS or name.startswith(meant)
     return meant if not could_be_a_helper or (arguments and arguments[0].startswith("learn")) else None
 
-
+# %% ../nbs/15_guards.ipynb #e1a0feb6
 def _calls_own(f: Any, name: str) -> bool:
     pairs = pairwise(dis.get_instructions(inspect.unwrap(f)))
     return any(a.argval == "self" and b.argval == name and b.opname in ("LOAD_ATTR", "LOAD_METHOD") for a, b in pairs)

@@ -70,7 +70,7 @@ def _joined(pieces: Sequence[Any]) -> Any:
 def _only(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else tuple(items) or None
 
-
+# %% ../nbs/20_inspection.ipynb #714cf8d5
 class CapturePreds(Callback):
     "Keep the last validation pass's predictions and targets, and its inputs if `inps`, as `all_preds` and so on."
 
@@ -145,7 +145,7 @@ def _unlabelled(learn: AnyLearner, inputs: Any, bs: int) -> Iterator[Any]:
             batch = (*batch, torch.zeros(n_rows(split_batch(learn, batch, strict=False)), dtype=torch.int64))
         yield batch
 
-
+# %% ../nbs/20_inspection.ipynb #8571f88f
 def infer(learn: AnyLearner, inputs: Any, bs: int = 256) -> Any:
     "The model's predictions for `inputs`, which need no targets."
     return capture_preds(learn, dl=_unlabelled(learn, inputs, bs))[0]
@@ -189,7 +189,7 @@ def _parts(module: nn.Module, depth: int, name: str = "") -> Iterator[tuple[str,
 def _shapes(x: Any) -> str:
     return ", ".join("×".join(map(str, tensor.shape)) for tensor in tensors_in(x))
 
-
+# %% ../nbs/20_inspection.ipynb #a7cd3b2f
 class _Summarise(Callback):
     order = -math.inf
 

@@ -75,7 +75,7 @@ class Interpretation:
     def _repr_html_(self) -> str:
         return self.by_class()._repr_html_()
 
-
+# %% ../nbs/21_interpretation.ipynb #745df116
 def _plot_confusion(counts: np.ndarray, names: list[str]) -> Any:
     side = min(2.5 + 0.35 * len(names), 12)
     ax = subplots(figsize=(side, side), layout="constrained")[1][0]
@@ -108,7 +108,7 @@ def _as_classes(learn: AnyLearner, chances: bool) -> tuple[Tensor, Tensor] | Non
         raise ValueError(f"interpret is for classifiers, and these labels are not all in 0 to {out.shape[1] - 1}.")
     return out, labels.long()
 
-
+# %% ../nbs/21_interpretation.ipynb #1bbaecf7
 class _Tally(Callback):
     order = math.inf
 
@@ -150,7 +150,7 @@ class _Tally(Callback):
         names = [class_name(learn, label) for label in range(len(confusion))]
         self.result = Interpretation(names, confusion, sorted(worst, key=lambda m: -m.loss)[: self.n_worst])
 
-
+# %% ../nbs/21_interpretation.ipynb #b1a47559
 def interpret(
     learn: AnyLearner,
     n_worst: int = 8,  # How many of the worst rows to keep

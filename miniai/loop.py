@@ -133,11 +133,11 @@ class _Loop(_Dispatcher):
 
     @with_cbs("batch")
     def _one_batch(self) -> None:
-        self.evaluate()
+        self.run_batch()
         if self.training:
             self.take_step()
 
-    def evaluate(self) -> None:
+    def run_batch(self) -> None:
         "Find the predictions and loss of the current batch and, in training, the gradients."
         self.run_step("predict")
         self.callback("after_predict")

@@ -158,7 +158,7 @@ class _Queue:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state, slots=[])
 
-
+# %% ../nbs/13_metrics.ipynb #9d403986
 def _update(metrics: list[Any], args: tuple[Any, ...]) -> None:
     args = map_tensors(widen, args)
     device = next((t.device for t in tensors_in(args) if t.is_cuda), torch.device("cpu"))

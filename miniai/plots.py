@@ -93,7 +93,7 @@ def get_grid(
         fig.suptitle(title, weight=weight, size=size)
     return fig, axs
 
-
+# %% ../nbs/01_plots.ipynb #9eaa81ef
 def show_images(
     ims: Iterable[Any],
     nrows: int | None = None,

@@ -119,7 +119,7 @@ class Run:
     grads: dict[str, float] = field(default_factory=dict)  # The largest of each parameter's, if it had any
     optimized: set[Tensor] = field(default_factory=set)  # The parameters of the optimizers that stepped
 
-
+# %% ../nbs/22_probe.ipynb #f320d5b4
 def _stuck_share(op: str, out: Tensor, kwargs: dict[str, Any]) -> float | None:
     if op in ("relu", "relu6") or (op in ("clamp", "clamp_min") and kwargs.get("min") == 0):
         flat = out == 0
@@ -130,7 +130,7 @@ def _stuck_share(op: str, out: Tensor, kwargs: dict[str, Any]) -> float | None:
     by_unit = flat.movedim(1 if out.ndim == 4 else -1, 0).flatten(1).float().mean(1)
     return (by_unit > 0.95 if op in ("tanh", "sigmoid") else by_unit == 1).float().mean().item()
 
-
+# %% ../nbs/22_probe.ipynb #31687fa0
 class _Spy(TorchFunctionMode):
     def __init__(self, run: Run) -> None:
         super().__init__()

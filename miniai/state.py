@@ -94,7 +94,7 @@ def _accessors(learn: AnyLearner) -> dict[str, Any]:
         path: pair for path, obj in found.items() if (pair := _accessor(obj, path.count(".") < 2 and path[:5] in data))
     }
 
-
+# %% ../nbs/16_state.ipynb #2c8c1f90
 def random_state(learn: AnyLearner) -> dict[str, Any]:
     "The state of every random generator that a fit may draw on."
     state: dict[str, Any] = {"host": {path: get() for path, (get, _) in _accessors(learn).items()}}
@@ -156,7 +156,7 @@ def has_state(obj: Any) -> bool:
     "Whether `obj` can save and load its state."
     return hasattr(obj, "state_dict") and hasattr(obj, "load_state_dict")
 
-
+# %% ../nbs/16_state.ipynb #45259f7c
 def stateful(learn: AnyLearner) -> dict[str, Any]:
     "By name, each callback that can save its state, and the optimizers, modules and so on that the others hold."
     seen, found = {id(learn), id(learn.opt), *map(id, learn.model.modules())}, dict[str, Any]()
@@ -183,7 +183,7 @@ def snapshot(learn: AnyLearner) -> Callable[[], None]:
 
     return restore
 
-
+# %% ../nbs/16_state.ipynb #41b3ee00
 @contextmanager
 def preserved(learn: AnyLearner) -> Iterator[None]:
     "Undo what the block does to `learn`, its model, its optimizer and the random generators, even if it fails."
@@ -211,7 +211,7 @@ def takes_part(cb: Any) -> bool:
         cb, "in_tools", shapes or not any(handlers([cb], name) for name in _REPORTING)
     )
 
-
+# %% ../nbs/16_state.ipynb #2e6f0ba8
 def _is_result(value: Any) -> bool:
     return has_state(value) or (isinstance(value, list | dict | tuple) and len(value) > 0)
 

@@ -71,7 +71,7 @@ def _step_with_closure(learn: AnyLearner) -> None:
         if ready:
             return ready.pop()
         learn.opt.zero_grad()
-        learn.evaluate()
+        learn.run_batch()
         if getattr(learn, "check_finite", False) and not learn.loss.isfinite():
             for param, value in weights:
                 param.detach().copy_(value)
