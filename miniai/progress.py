@@ -138,6 +138,7 @@ class _LossPlot:
         self.figure().savefig(png, format="png")
         if self.output is None:
             self.output = display(Image(png.getvalue()), display_id=True)
+            started = monotonic()  # The first drawing also pays for imports, so it is no guide
         else:
             self.output.update(Image(png.getvalue()))
         self.due = monotonic() + max(0.5, 30 * (monotonic() - started))
