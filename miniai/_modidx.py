@@ -638,6 +638,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                  'miniai.progress._Display.show_row': ('progress.html#_display.show_row', 'miniai/progress.py'),
                                  'miniai.progress._LossPlot': ('progress.html#_lossplot', 'miniai/progress.py'),
                                  'miniai.progress._LossPlot.__init__': ('progress.html#_lossplot.__init__', 'miniai/progress.py'),
+                                 'miniai.progress._LossPlot.add': ('progress.html#_lossplot.add', 'miniai/progress.py'),
                                  'miniai.progress._LossPlot.draw': ('progress.html#_lossplot.draw', 'miniai/progress.py'),
                                  'miniai.progress._LossPlot.figure': ('progress.html#_lossplot.figure', 'miniai/progress.py'),
                                  'miniai.progress._LossPlot.losses': ('progress.html#_lossplot.losses', 'miniai/progress.py'),

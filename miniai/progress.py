@@ -112,6 +112,12 @@ class _LossPlot:
         self.val_losses: list[float] = []
         self.due, self.output = monotonic() + 0.5, None
 
+    def add(self, loss: torch.Tensor) -> None:
+        if loss.is_cpu:
+            self.read.append(loss.item())
+        else:
+            self.unread.append(loss.detach())
+
     @property
     def losses(self) -> list[float]:
         if self.unread:
@@ -141,7 +147,7 @@ class _LossPlot:
             started = monotonic()  # The first drawing also pays for imports, so it is no guide
         else:
             self.output.update(Image(png.getvalue()))
-        self.due = monotonic() + max(0.5, 30 * (monotonic() - started))
+        self.due = monotonic() + max(0.5, 50 * (monotonic() - started))
 
 # %% ../nbs/14_progress.ipynb #ec3c6486
 class ProgressCB(Callback):
@@ -184,7 +190,7 @@ class ProgressCB(Callback):
         self._done += 1
         if self.plot and learn.training and self._display:
             loss = learn.loss if isinstance(learn.loss, torch.Tensor) else torch.tensor(learn.loss)
-            self._curves.unread.append(loss.detach().mean() if loss.ndim else loss.detach())
+            self._curves.add(loss.mean() if loss.ndim else loss)
         if self._display and monotonic() >= self._due:
             self._redraw(learn)
 
