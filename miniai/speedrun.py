@@ -37,7 +37,7 @@ def quick_cnn(widths: Sequence[int] = (16, 32, 64, 128), residual: bool = False)
     for i, (ni, nf) in enumerate(pairwise(widths)):
         layers += _stage(ni, nf, pool=True) + ([_Residual(*_stage(nf, nf, pool=False))] if residual and i else [])
     model = nn.Sequential(*layers, nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(widths[-1], 10))
-    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
 # %% ../nbs/40_speedrun.ipynb #e324014f
 class Recipe(NamedTuple):
