@@ -95,9 +95,8 @@ def set_seed(
 # %% ../nbs/00_core.ipynb #affc85f3
 def process_rank() -> int:
     "This process's number among several that train together, or 0 if it is alone."
-    return (
-        torch.distributed.get_rank() if torch.distributed.is_available() and torch.distributed.is_initialized() else 0
-    )
+    shared = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return torch.distributed.get_rank() if shared else 0
 
 
 def is_main_process() -> bool:

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Self
 
@@ -80,9 +81,63 @@ def _side_by_side(columns: list[Any], names: Names) -> list[Any]:
     return [torch.stack([column.to(dtype) for column in columns], dim=1)]
 
 # %% ../nbs/05_datasets.ipynb #daa197d7
+@dataclass
+class _Layout:
+    x: Names
+    y: Names
+    as_tuple: bool
+    labelled: list[str]  # The columns whose classes have names
+    inferred: str | None = None  # The input column that `stack` chose
+
+    def stack(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        wanted = list(batch)
+        if self.as_tuple or self.x is not None:
+            inputs, targets = _choose_columns(wanted, self.x, self.y, self.labelled)
+            wanted, self.inferred = inputs + targets, inputs[0]
+            for name in targets if self.as_tuple else ():
+                if name not in inputs and isinstance(batch[name], list) and isinstance(batch[name][0], Image):
+                    raise ValueError(
+                        f"The target {name!r} is an image, which could be a picture or a mask of class numbers. "
+                        "Convert it to a tensor in `with_transform`."
+                    )
+        return {name: stack_column(name, batch[name]) for name in dict.fromkeys(wanted)}
+
+    def packer(self, names: list[str]) -> Callable[[list[Any]], Any]:
+        if not self.as_tuple:
+            return lambda columns: dict(zip(names, columns))
+        x, y = ([names.index(n) for n in side] for side in _choose_columns(names, self.x, self.y, self.labelled))
+
+        def pack(columns: list[Any]) -> tuple[Any, ...]:
+            targets = _side_by_side([columns[i] for i in y], self.y)
+            if len(targets) > 1 and isinstance(self.y, list):
+                raise ValueError(f"The targets {self.y} are not single numbers. To keep them apart, give y as a tuple.")
+            return *_side_by_side([columns[i] for i in x], self.x), *targets
+
+        return pack
+
+    def pack(self, stacked: dict[str, Any]) -> Any:
+        return self.packer(list(stacked))(list(stacked.values()))
+
+# %% ../nbs/05_datasets.ipynb #9eedd1b0
 MEMORY_BUDGET = 2 * 2**30  # Bytes, for each split
 
 
+def _make_fetcher(ds: Any, layout: _Layout, cache: bool, budget: int) -> Fetch:
+    transformed = ds.format["type"] == "custom"
+    if transformed:
+        index = ds.__getitem__ if cache else transform_reader(ds, budget)
+
+        def read(key: Any, /) -> dict[str, Any]:
+            return layout.stack(index(key))
+    else:
+        read = table_reader(ds, list(layout.stack(ds[:1])))
+    if cache or not transformed:
+        with suppress(ValueError):  # Rows that do not stack all together may still do so batch by batch
+            if columns := read_all(read, len(ds), budget):
+                return Rows(list(columns.values()), layout.packer(list(columns)))
+    return lambda indices: layout.pack(read(indices.tolist()))
+
+# %% ../nbs/05_datasets.ipynb #665c77a8
 class collate_dict:
     "A `collate_fn` that turns the dict rows of `ds` into `(input, target)` batches."
 
@@ -95,14 +150,13 @@ class collate_dict:
         cache: bool = False,  # Run the transform once, not in each epoch; only for one that is not random
         memory_budget: int = MEMORY_BUDGET,
     ) -> None:
-        self.x, self.y, self.as_tuple, self.cache, self.memory_budget = x, y, as_tuple, cache, memory_budget
         features = getattr(ds, "features", None) or {}
         self.classes = {name: kind.names for name, kind in features.items() if hasattr(kind, "int2str")}
-        self._inputs: str | None = None  # The input column, once it has been inferred
+        self.layout, self.cache, self.memory_budget = _Layout(x, y, as_tuple, list(self.classes)), cache, memory_budget
         self._fetchers: dict[int, tuple[Any, dict[str, Any], Fetch]] = {}
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Any:
-        return self._pack(self._stack({name: [row[name] for row in rows] for name in rows[0]}))
+        return self.layout.pack(self.layout.stack({name: [row[name] for row in rows] for name in rows[0]}))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fetchers": {}}
@@ -110,16 +164,8 @@ class collate_dict:
     def without_targets(self) -> Self:
         "A copy that collates the inputs alone, whether or not the rows have targets."
         twin = copy(self)
-        twin.x, twin.y = self.x or self._inputs, ()
+        twin.layout = replace(self.layout, x=self.layout.x or self.layout.inferred, y=())
         return twin
-
-    def wanted(self, columns: Sequence[str]) -> list[str]:
-        "Those of `columns` that go into a batch."
-        if not self.as_tuple and self.x is None:
-            return list(columns)
-        inputs, targets = _choose_columns(list(columns), self.x, self.y, list(self.classes))
-        self._inputs = inputs[0]
-        return list(dict.fromkeys(inputs + targets))
 
     def fetcher(self, ds: Any) -> Fetch | None:
         "A function from row numbers of `ds` to a batch, if `ds` is a plain Hugging Face data set."
@@ -128,50 +174,8 @@ class collate_dict:
         if ds.format["type"] not in (None, "torch", "numpy", "custom"):
             return None
         if id(ds) not in self._fetchers or self._fetchers[id(ds)][1] != ds.format:
-            self._fetchers[id(ds)] = ds, ds.format, _make_fetcher(self, ds)
+            self._fetchers[id(ds)] = ds, ds.format, _make_fetcher(ds, self.layout, self.cache, self.memory_budget)
         return self._fetchers[id(ds)][2]
-
-    def _stack(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        wanted = self.wanted(list(batch))
-        for name in wanted[1:] if self.x is None else set(wanted) - set(_listed(self.x)):
-            if self.as_tuple and isinstance(batch[name], list) and isinstance(batch[name][0], Image):
-                raise ValueError(
-                    f"The target {name!r} is an image, which could be a picture or a mask of class numbers. "
-                    "Convert it to a tensor in `with_transform`."
-                )
-        return {name: stack_column(name, batch[name]) for name in wanted}
-
-    def _pack(self, batch: dict[str, Any]) -> Any:
-        return self._packer(list(batch))(list(batch.values()))
-
-    def _packer(self, names: list[str]) -> Callable[[list[Any]], Any]:
-        if not self.as_tuple:
-            return lambda columns: dict(zip(names, columns))
-        x, y = ([names.index(n) for n in side] for side in _choose_columns(names, self.x, self.y, list(self.classes)))
-
-        def pack(columns: list[Any]) -> tuple[Any, ...]:
-            targets = _side_by_side([columns[i] for i in y], self.y)
-            if len(targets) > 1 and isinstance(self.y, list):
-                raise ValueError(f"The targets {self.y} are not single numbers. To keep them apart, give y as a tuple.")
-            return *_side_by_side([columns[i] for i in x], self.x), *targets
-
-        return pack
-
-# %% ../nbs/05_datasets.ipynb #86614910
-def _make_fetcher(collate: collate_dict, ds: Any) -> Fetch:
-    transformed = ds.format["type"] == "custom"
-    if transformed:
-        index = ds.__getitem__ if collate.cache else transform_reader(ds, collate.memory_budget)
-
-        def read(key: Any, /) -> dict[str, Any]:
-            return collate._stack(index(key))
-    else:
-        read = table_reader(ds, list(collate._stack(ds[:1])))
-    if collate.cache or not transformed:
-        with suppress(ValueError):  # Rows that do not stack all together may still do so batch by batch
-            if columns := read_all(read, len(ds), collate.memory_budget):
-                return Rows(list(columns.values()), collate._packer(list(columns)))
-    return lambda indices: collate._pack(read(indices.tolist()))
 
 # %% ../nbs/05_datasets.ipynb #e60305dd
 def _choose_splits(dd: Mapping[str, Any], train: str, valid: str | None) -> tuple[Any, Any]:
@@ -188,6 +192,13 @@ def _choose_splits(dd: Mapping[str, Any], train: str, valid: str | None) -> tupl
     return dd[train], None if valid is None else dd[valid]
 
 # %% ../nbs/05_datasets.ipynb #a80d0d15
+def _n_inputs(x: Names, y: Names, columns: Sequence[str] | None) -> int:
+    has_target = bool(y) or not columns or not set(columns) <= set(_listed(x))
+    if isinstance(x, list) and len(x) > 1 and has_target:
+        return -len(y) if isinstance(y, tuple) else -1
+    return max(len(_listed(x)), 1)
+
+
 class DataLoaders:
     "A training loader and, optionally, a validation loader."
 
@@ -222,11 +233,7 @@ class DataLoaders:
         collate = collate_dict(train_ds, x, y, as_tuple, cache, memory_budget)
         collate.fetcher(train_ds)  # Reads the columns now, so that a mistake in them is reported here
         dls = cls(*get_dls(train_ds, valid_ds, batch_size, **kwargs | {"collate_fn": collate}))
-        dls.target_names = _listed(y)
-        if len(_listed(x)) > 1:
-            has_target = y or set(getattr(train_ds, "column_names", None) or "?") - set(_listed(x))
-            n_targets = len(y) if isinstance(y, tuple) else 1
-            dls.n_inp = -n_targets if isinstance(x, list) and has_target else len(_listed(x))
+        dls.target_names, dls.n_inp = _listed(y), _n_inputs(x, y, getattr(train_ds, "column_names", None))
         labels = [names for name, names in collate.classes.items() if name in (_listed(y) or collate.classes)]
         dls.class_names = labels[0] if len(labels) == 1 else None
         return dls

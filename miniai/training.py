@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn, optim
 
-from .loaders import Dataset, get_dls
+from .loaders import Dataset, get_dls  # noqa: F401
 
 _all_ = ["Dataset", "get_dls"]
 
