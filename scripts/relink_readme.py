@@ -5,6 +5,5 @@ from pathlib import Path
 
 readme = Path(__file__).parents[1] / "README.md"
 text = readme.read_text(encoding="utf-8")
-text = re.sub(r"\[(`[^`]+`)\]\(\./[\w.]+\.html#[\w.]+\)", r"\1", text)
 text = re.sub(r"\]\((?:\./)?([\w/]+\.(?:ipynb|qmd))\)", r"](nbs/\1)", text)
 readme.write_text(text, encoding="utf-8")
