@@ -15,14 +15,9 @@ from timing import Run
 from torch import Tensor, nn, optim
 from torcheval.metrics import MulticlassAccuracy
 
-from miniai.learner import DeviceCB, Learner, MetricsCB, TrainCB
+from miniai.learner import DeviceCB, Learner, QuietMetricsCB, TrainCB
 
 LR = 0.01
-
-
-class Quiet(MetricsCB):
-    def _log(self, row: dict[str, str]) -> None:
-        pass
 
 
 class Slices:
@@ -60,7 +55,7 @@ def bare(model: nn.Module, train: Any, valid: Any, track: bool = True) -> Run:
 
 
 def ours(model: nn.Module, train: Any, valid: Any, *cbs: Any) -> Run:
-    stock = [TrainCB(), DeviceCB("cpu"), Quiet(accuracy=MulticlassAccuracy())]
+    stock = [TrainCB(), DeviceCB("cpu"), QuietMetricsCB(accuracy=MulticlassAccuracy())]
     return Learner(model, SimpleNamespace(train=train, valid=valid), F.cross_entropy, LR, cbs=[*stock, *cbs]).fit
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from statistics import mean
@@ -37,6 +38,7 @@ def ready(bs: int, n: int) -> list[Any]:
     return [(torch.randn(bs, 1, 28, 28), torch.randint(10, (bs,))) for _ in range(n)]
 
 
+LOGS = TemporaryDirectory()
 FEATURES = {
     "nothing": list,
     "one cycle": ai.OneCycleCB,
@@ -46,6 +48,8 @@ FEATURES = {
     "momentum": ai.MomentumCB,
     "bf16": partial(ai.MixedPrecision, torch.bfloat16),
     "activation statistics": partial(ai.ActivationStats, lambda module: isinstance(module, nn.Linear | ai.ResBlock)),
+    "compilation": ai.CompileCB,
+    "best weights and a log": lambda: [ai.KeepBestCB(), ai.CSVLoggerCB(Path(LOGS.name, "log.csv"))],
 }
 
 
@@ -58,6 +62,7 @@ def by_hand(model: nn.Module, data: list[Any], feature: str) -> Run:
         if feature == "activation statistics" and isinstance(module, nn.Linear | ai.ResBlock):
             module.register_forward_hook(statistics)
     every = 4 if feature == "accumulation" else 1
+    forward = torch.compile(model) if feature == "compilation" else model
 
     def run() -> None:
         opt = optim.SGD(model.parameters(), 0.01, momentum=0.85 * (feature == "momentum"))
@@ -65,7 +70,7 @@ def by_hand(model: nn.Module, data: list[Any], feature: str) -> Run:
         average = feature == "EMA" and AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn())
         for i, (x, y) in enumerate(data, 1):
             with torch.autocast("cpu", torch.bfloat16) if feature == "bf16" else nullcontext():
-                loss = F.cross_entropy(model(x), y)
+                loss = F.cross_entropy(forward(x), y)
             (loss / every if every > 1 else loss).backward()
             loss.item()
             if feature == "clipping":
@@ -77,6 +82,9 @@ def by_hand(model: nn.Module, data: list[Any], feature: str) -> Run:
                 cycle.step()
             if average:
                 average.update_parameters(model)
+        if feature == "best weights and a log":
+            model.load_state_dict(deepcopy(model.state_dict()))
+            Path(LOGS.name, "plain.csv").write_text(f"loss\n{loss.item()}\n")
 
     return run
 

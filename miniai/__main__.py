@@ -78,19 +78,25 @@ def _race(dls: DataLoaders, recipe: str) -> None:
     print(f"Final accuracy: {score:.4f}, in {perf_counter() - started:.0f} s")
 
 # %% ../nbs/50_demo.ipynb #8decd33c
+def _folder(named: Path | None) -> Path:
+    (named or Path("runs")).mkdir(parents=True, exist_ok=True)
+    return named or Path("runs", Path(mkdtemp(prefix="demo-", dir="runs")).name)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     "Run the demo with the command-line arguments `argv`."
     parser = _parser()
     options = parser.parse_args(argv)
+    if options.speedrun and options.out:
+        parser.error("--speedrun saves no plots, so it takes no --out")
     try:
         set_seed(options.seed)
         dls = _load(options, flatten=not options.speedrun, normalize=bool(options.speedrun))
-        if options.speedrun:
-            return _race(dls, options.speedrun)
-        (options.out or Path("runs")).mkdir(parents=True, exist_ok=True)
-        out = options.out or Path("runs", Path(mkdtemp(prefix="demo-", dir="runs")).name)
+        out = None if options.speedrun else _folder(options.out)
     except (OSError, ValueError) as error:
         parser.exit(1, f"error: {error}\n")
+    if out is None:
+        return _race(dls, options.speedrun)
     _train(dls, options.epochs, out)
     print(f"Plots: {out / 'loss.png'} and {out / 'lr_find.png'}")
 

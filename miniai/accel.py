@@ -12,12 +12,12 @@ from itertools import islice
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
+from torch.utils.data import DistributedSampler
 
 from .batches import split_batch
 from .callbacks import AnyLearner, CancelBatchException, gather
 from .core import def_device, is_main_process, process_rank
-from .loaders import FastLoader, batches, with_batch_sampler
+from .loaders import batches, batches_numbered_rows, with_batch_sampler
 from .loop import DeviceCB
 from .losses import is_summed, loss_weigher
 from .momentum import optimized
@@ -56,9 +56,9 @@ class _Share:
             yield self._mine(group)
 
     def __iter__(self) -> Iterator[Any]:
-        plain = type(self.dl) in (DataLoader, FastLoader) and self.dl.batch_sampler is not None
-        by_rows = plain and not isinstance(self.dl.dataset, IterableDataset)
-        for self.learn.filler, batch in self._by_rows(self.dl) if by_rows else self._by_batches():
+        for self.learn.filler, batch in (
+            self._by_rows(self.dl) if batches_numbered_rows(self.dl) else self._by_batches()
+        ):
             yield batch
 
 # %% ../nbs/45_accel.ipynb #c30cef50

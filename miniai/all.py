@@ -13,10 +13,10 @@ __all__ = ['Dataset', 'get_dls', 'DataLoaders', 'collate_dict', 'inplace', 'fash
            'BatchTransformCB', 'SingleBatchCB', 'BaseLearner', 'TrainCB', 'MomentumCB', 'OneCycleCB', 'BatchSchedCB',
            'EpochSchedCB', 'BaseSchedCB', 'RecorderCB', 'HasLearnCB', 'GradAccumCB', 'GradClipCB', 'EMACB',
            'CheckpointCB', 'load_weights', 'MixedPrecision', 'CompileCB', 'AccelerateCB', 'ConvMuon', 'HardRowsCB',
-           'MetricsCB', 'Tracked', 'ProgressCB', 'EarlyStopCB', 'KeepBestCB', 'CSVLoggerCB', 'TensorBoardCB',
-           'plot_histories', 'lr_find', 'LRFinderCB', 'check', 'Finding', 'interpret', 'infer', 'capture_preds',
-           'CapturePreds', 'class_name', 'show_image_batch', 'summary', 'ActivationStats', 'Hook', 'Hooks',
-           'HooksCallback', 'append_stats', 'get_hist', 'get_min', 'preserved']
+           'MetricsCB', 'QuietMetricsCB', 'Tracked', 'ProgressCB', 'EarlyStopCB', 'KeepBestCB', 'CSVLoggerCB',
+           'TensorBoardCB', 'plot_histories', 'lr_find', 'LRFinderCB', 'check', 'Finding', 'interpret', 'infer',
+           'capture_preds', 'CapturePreds', 'class_name', 'show_image_batch', 'summary', 'ActivationStats', 'Hook',
+           'Hooks', 'HooksCallback', 'append_stats', 'get_hist', 'get_min', 'preserved']
 
 # %% ../nbs/49_all.ipynb #ada36f8e
 from .augment import AugmentCB, MixUpCB, RandCopy, RandCrop, RandErase, RandFlip, rand_copy, rand_erase
@@ -84,13 +84,14 @@ from .inspection import CapturePreds, capture_preds, class_name, infer, show_ima
 from .interpretation import interpret
 from .lr_finder import LRFinderCB, lr_find
 from .means import Tracked
-from .metrics import MetricsCB
+from .metrics import MetricsCB, QuietMetricsCB
 from .progress import ProgressCB
 from .state import preserved
 from .tracking import CSVLoggerCB, EarlyStopCB, KeepBestCB, TensorBoardCB
 
 _all_ = [
-    "MetricsCB", "Tracked", "ProgressCB", "EarlyStopCB", "KeepBestCB", "CSVLoggerCB", "TensorBoardCB",
+    "MetricsCB", "QuietMetricsCB",
+    "Tracked", "ProgressCB", "EarlyStopCB", "KeepBestCB", "CSVLoggerCB", "TensorBoardCB",
     "plot_histories", "lr_find", "LRFinderCB", "check", "Finding", "interpret", "infer", "capture_preds",
     "CapturePreds", "class_name", "show_image_batch", "summary", "ActivationStats", "Hook", "Hooks", "HooksCallback",
     "append_stats", "get_hist", "get_min", "preserved",

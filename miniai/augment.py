@@ -17,7 +17,7 @@ from .batches import split_batch
 from .callbacks import AnyLearner, Callback
 from .core import map_tensors, tensors_in, to_device
 from .inspection import CapturePreds  # noqa: F401
-from .losses import is_default_loss, own_loss, scores
+from .losses import is_default_loss, loss_is, own_loss, scores
 
 _all_ = ["CapturePreds"]
 
@@ -159,7 +159,7 @@ class MixUpCB(Callback):
         if not learn.training:
             return run()
         models_own = is_default_loss(learn.loss_func) and own_loss(learn.preds) is not None
-        if models_own or learn.loss_func is F.nll_loss or isinstance(learn.loss_func, nn.NLLLoss):
+        if models_own or loss_is(learn.loss_func, F.nll_loss, nn.NLLLoss):
             raise ValueError("MixUp needs a loss_func that takes blended targets, such as F.cross_entropy.")
         batch, (target, *_) = learn.batch, split_batch(learn).targets
         soft = target

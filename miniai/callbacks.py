@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['AnyLearner', 'STEPS', 'Callback', 'in_order', 'handlers', 'CancelFitException', 'CancelEpochException',
-           'CancelBatchException', 'CancelStepException', 'run_cleanups', 'run_cbs', 'with_cbs', 'as_cbs', 'gather']
+           'CancelBatchException', 'CancelStepException', 'run_cleanups', 'run_cbs', 'with_cbs', 'as_cbs', 'gather',
+           'n_processes']
 
 # %% ../nbs/08_callbacks.ipynb #f7cb0c69
 from collections.abc import Callable, Iterable, Sequence
@@ -141,3 +142,8 @@ def as_cbs(cbs: Any) -> list[Any]:
 def gather(learn: AnyLearner, value: Any) -> list[Any]:
     "`value` from each process that shares the fit, in order of rank."
     return next((method(value) for method in handlers(learn.cbs, "gather_processes")), [value])
+
+
+def n_processes(learn: AnyLearner) -> int:
+    "How many processes share the fit."
+    return len(gather(learn, None))

@@ -13,11 +13,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from torch import Tensor, nn
 
-from .callbacks import AnyLearner, gather
+from .callbacks import AnyLearner, n_processes
 from .core import tensors_in
 from .loaders import Rows, fetcher, known_length
-from .losses import is_torch_loss
+from .losses import is_torch_loss, loss_setting
 from .metrics import MetricsCB
 from .state import has_state, is_ours, stateful, takes_part
 
@@ -48,6 +49,15 @@ def _layer(module: Any) -> str:
     return " ".join([type(module).__name__, *settings, *shapes])
 
 # %% ../nbs/42_fingerprint.ipynb #64b9631f
+def _checksum(tensors: list[Tensor]) -> str:
+    sums = [float(tensor.cpu().double().nan_to_num().abs().cumsum(0).sum()) for tensor in tensors]
+    return " ".join(f"{total:.4g}" for total in sums)  # Rough, since CPUs round differently
+
+
+def _which_rows(subset: Any) -> int:
+    return zlib.crc32(np.array(getattr(subset, "indices", ()), dtype=np.int64).tobytes())
+
+
 def _data(dl: Any) -> dict[str, Any]:
     dataset, rows = getattr(dl, "dataset", None), fetcher(dl)
     found: dict[str, Any] = {
@@ -56,10 +66,23 @@ def _data(dl: Any) -> dict[str, Any]:
         "batch size": getattr(dl, "batch_size", None),
     }
     some = np.arange(0, found["rows"] or 0, (found["rows"] or 0) // 64 + 1)
-    values = tensors_in(rows(some)) if isinstance(rows, Rows) else []
-    sums = [float(column.double().nan_to_num().abs().cumsum(0).sum()) for column in values]
-    found["data's checksum"] = " ".join(f"{total:.4g}" for total in sums)  # Rough, since CPUs round differently
-    return found | {"subset": zlib.crc32(np.array(getattr(dataset, "indices", ()), dtype=np.int64).tobytes())}
+    found["data's checksum"] = _checksum(tensors_in(rows(some)) if isinstance(rows, Rows) else [])
+    return found | {"subset": _which_rows(dataset)}
+
+# %% ../nbs/42_fingerprint.ipynb #5417e998
+def _details(learn: AnyLearner) -> dict[str, Any]:
+    def settings(part: Any) -> list[Any]:
+        if is_ours(part) and isinstance(part, nn.Module):
+            return _scalars(vars(part))
+        return [getattr(part, name) for name in ("kernel_size", "stride", "padding", "dilation") if hasattr(part, name)]
+
+    found: dict[str, Any] = {f"model {name}".strip(): settings(module) for name, module in learn.model.named_modules()}
+    found["augmentation"] = [settings(tfm) for cb in learn.cbs if is_ours(cb) for tfm in getattr(cb, "tfms", ())]
+    weights = [loss_setting(learn.loss_func, name) for name in ("weight", "pos_weight")]
+    found["loss weight"] = _checksum(tensors_in(weights)) if is_torch_loss(learn.loss_func) else ""
+    sampler = getattr(learn.dls.train, "sampler", None)
+    found["sampler"] = type(sampler).__name__, _which_rows(sampler)
+    return {f"{name} details": value for name, value in found.items() if value != []}
 
 # %% ../nbs/42_fingerprint.ipynb #2a503d2b
 _HYPERPARAMETERS = ("lr", "momentum", "betas", "weight_decay", "eps", "nesterov", "dampening", "amsgrad", "alpha")
@@ -73,7 +96,7 @@ def saved_parts(learn: AnyLearner) -> dict[str, Any]:
 
 def describe(learn: AnyLearner) -> dict[str, str]:
     "What makes the current fit the one that it is."
-    run = {"epochs": learn.n_epochs, "processes": len(gather(learn, None)), "loss function": _text(learn.loss_func)}
+    run = {"epochs": learn.n_epochs, "processes": n_processes(learn), "loss function": _text(learn.loss_func)}
     run["loss settings"] = _scalars(vars(learn.loss_func)) if is_torch_loss(learn.loss_func) else []
     for name, dl in ("training", learn.dls.train), ("validation", learn.dls.valid if False in learn.passes else None):
         run |= {f"{name} {key}": value for key, value in _data(dl).items()}
@@ -84,12 +107,13 @@ def describe(learn: AnyLearner) -> dict[str, str]:
     shaping = [cb for cb in learn.cbs if is_ours(cb) and takes_part(cb) and not hasattr(cb, "device")]
     parts = {type(cb).__name__: cb for cb in shaping} | saved_parts(learn)
     run |= {name: _settings(part) for name, part in parts.items()}
-    return {name: str(value) for name, value in run.items()}
+    return {name: str(value) for name, value in (run | _details(learn)).items()}
 
 
 def check_same(saved: dict[str, str], run: dict[str, str], path: Any) -> None:
     "Refuse to resume from `path` unless its description, `saved`, is that of `run`."
-    if names := [name for name in saved | run if saved.get(name) != run.get(name)]:
+    compared = [name for name in saved | run if not name.endswith(" details") or (name in saved and name in run)]
+    if names := [name for name in compared if saved.get(name) != run.get(name)]:
         changes = [f"{name} was {saved.get(name, 'absent')} and is now {run.get(name, 'absent')}" for name in names]
         raise ValueError(
             f"{path} holds a different fit: {'; '.join(changes[:4])}{'; and more' * (len(changes) > 4)}. "

@@ -19,7 +19,7 @@ from .callbacks import AnyLearner, Callback, CancelBatchException
 from .core import tensors_in
 from .guards import Guard, norm_layers
 from .losses import loss_weigher
-from .momentum import KeptGrads, clear_grads, optimized
+from .momentum import KeptGrads, clear_grads, optimized, params_of
 
 # %% ../nbs/18_finite.ipynb #00146c2f
 def all_finite(x: Any) -> bool:
@@ -61,7 +61,7 @@ class FiniteGuard(Guard):
             return run()
 
         def check_late(opt: Any, *_: Any) -> None:  # A step of your own may find its gradients itself
-            self._check(learn, [p.grad for group in opt.param_groups for p in group["params"] if p.grad is not None])
+            self._check(learn, [param.grad for param in params_of(opt) if param.grad is not None])
 
         with register_optimizer_step_pre_hook(check_late):
             run()

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from .batches import split_batch
 from .callbacks import AnyLearner, Callback, CancelStepException
 from .losses import is_summed, loss_weigher
-from .momentum import KeptGrads, optimized
+from .momentum import KeptGrads, optimized, params_of
 
 # %% ../nbs/35_gradients.ipynb #d2ad82da
 class GradAccumCB(KeptGrads):
@@ -77,8 +77,7 @@ class GradClipCB(KeptGrads):
         self.max_norm = max_norm
 
     def before_step(self, learn: AnyLearner) -> None:
-        params = [p for group in learn.opt.param_groups for p in group["params"]] if learn.opt else optimized(learn)
-        nn.utils.clip_grad_norm_(params, self.max_norm)
+        nn.utils.clip_grad_norm_(params_of(learn.opt) or optimized(learn), self.max_norm)
 
 # %% ../nbs/35_gradients.ipynb #a8680b1e
 def _floats(model: nn.Module) -> list[Tensor]:

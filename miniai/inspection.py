@@ -128,8 +128,11 @@ def capture_preds(
 def _new_batches(learn: AnyLearner, inputs: Any, bs: int) -> tuple[Iterable[Any], bool]:
     "Batches of `inputs`, and whether they are known to have no targets."
     is_rows = isinstance(inputs, list) and not isinstance(inputs[0], Mapping | tuple | str)
-    if is_rows or isinstance(inputs, np.ndarray):
-        inputs = stack_column("inputs", inputs if is_rows else inputs.tolist())
+    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "fiub":
+        inputs = torch.from_numpy(np.require(inputs, requirements=["C", "W"]))
+        inputs = inputs.to(next(learn.model.parameters(), inputs).dtype) if inputs.dtype is torch.float64 else inputs
+    elif is_rows or isinstance(inputs, np.ndarray):
+        inputs = stack_column("inputs", list(inputs))
     if isinstance(inputs, Tensor | tuple | Mapping):
         starts = range(0, len(tensors_in(inputs)[0]), bs)
         return (map_tensors(lambda t: t[start : start + bs].clone(), inputs) for start in starts), True  # noqa: B023

@@ -7,22 +7,21 @@ __all__ = ['Mistake', 'Interpretation', 'interpret']
 
 # %% ../nbs/26_interpretation.ipynb #203fa822
 import math
-import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
-from torch.utils.data import SequentialSampler
+from torch import Tensor, nn
+from torch.utils.data import SequentialSampler, WeightedRandomSampler
 
 from .batches import split_batch
 from .callbacks import AnyLearner, Callback, gather
 from .core import process_rank, to_cpu
 from .inspection import Table, class_name, look_at
 from .loaders import sampled_rows, with_rows
-from .losses import loss_setting, own_loss, scores
+from .losses import loss_is, loss_setting, own_loss, scores
 from .plots import show_images, subplots
 from .state import preserved
 
@@ -104,8 +103,8 @@ def _as_picture(row: Tensor) -> Tensor:
     return row.view(side, side) if row.ndim < 2 else row
 
 # %% ../nbs/26_interpretation.ipynb #ac0d3dea
-def _loss_name(learn: AnyLearner) -> str:
-    return str(getattr(learn.loss_func, "func", learn.loss_func)).lower()
+_BY_DISTANCE: list[Any] = [F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss]
+_BY_DISTANCE += [nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss]
 
 
 def _scores_and_labels(learn: AnyLearner) -> tuple[Tensor, Tensor]:
@@ -121,7 +120,8 @@ def _scores_and_labels(learn: AnyLearner) -> tuple[Tensor, Tensor]:
     labels = labels.where(labels != loss_setting(learn.loss_func, "ignore_index", -100), -100)
     if not torch.isin(labels, torch.tensor([-100, *range(n := max(out.shape[1], 2))])).all():
         raise ValueError(f"interpret is for classifiers, and these labels are not all in 0 to {n - 1}.")
-    by_distance = own_loss(learn.preds) is None and re.search("mse_?loss|l1_?loss|huber", _loss_name(learn))
+    uses_loss_func = own_loss(learn.preds) is None and not learn.replaces("get_loss")
+    by_distance = uses_loss_func and loss_is(learn.loss_func, *_BY_DISTANCE)
     return out.clamp(0, 1) if by_distance and out.shape[1] == 1 else out, labels.long()
 
 
@@ -152,10 +152,13 @@ class _Tally(Callback):
     def _add(self, learn: AnyLearner, out: Tensor, labels: Tensor, place: tuple[int, int]) -> None:
         n, predicted, counted = out.shape[1], out.argmax(1), labels >= 0
         self.confusion = self.confusion + (labels * n + predicted)[counted].bincount(minlength=n * n).view(n, n)
-        losses, inputs = F.cross_entropy(out, labels, reduction="none"), split_batch(learn).first_input
-        for i in losses.argsort(descending=True, stable=True)[: min(self.n_worst, int(counted.sum()))].tolist():
-            shown = to_cpu(inputs[i]).clone() if inputs.shape[:1] == out.shape[:1] else torch.empty(0)
-            self.worst.append((Mistake(losses[i].item(), i, int(predicted[i]), int(labels[i]), shown), place))
+        losses = F.cross_entropy(out, labels, reduction="none").masked_fill_(~counted, -math.inf)
+        to_beat = self.worst[-1][0].loss if len(self.worst) == self.n_worst > 0 else -math.inf
+        for loss, i in zip(*(part.tolist() for part in losses.topk(min(self.n_worst, len(out))))):
+            if loss > to_beat:
+                inputs = split_batch(learn).first_input
+                shown = to_cpu(inputs[i]).clone() if inputs.shape[:1] == out.shape[:1] else torch.empty(0)
+                self.worst.append((Mistake(loss, i, int(predicted[i]), int(labels[i]), shown), place))
         self.sizes[place], self.worst = len(out), sorted(self.worst, key=lambda m: -m[0].loss)[: self.n_worst]
 
     def after_epoch(self, learn: AnyLearner) -> None:
@@ -174,17 +177,25 @@ class _Tally(Callback):
         self.result = Interpretation(names, confusion, sorted(worst, key=lambda m: -m.loss)[: self.n_worst])
 
 # %% ../nbs/26_interpretation.ipynb #2c70173b
+def _rows_in_order(learn: AnyLearner, dl: Any) -> list[int]:
+    if isinstance(sampler := getattr(dl, "sampler", None), SequentialSampler | None):
+        return []
+    with preserved(learn):
+        rows = sorted(set(sampled_rows(dl) or ()))
+    any_row = isinstance(sampler, WeightedRandomSampler) or getattr(sampler, "replacement", False)
+    return list(range(len(dl.dataset))) if rows and any_row else rows
+
+
 def interpret(
     learn: AnyLearner,
     n_worst: int = 8,  # How many of the worst rows to keep
     dl: Any = None,  # By default, the validation loader
 ) -> Interpretation:
     "A classifier's confusion matrix, scores for each class, and worst rows."
-    source, rows = getattr(learn.dls, "valid", None) if dl is None else dl, None
-    if not isinstance(getattr(source, "sampler", None), SequentialSampler | None):
-        with preserved(learn):
-            rows = sorted(set(sampled_rows(source) or ()))
-    tallies = [_Tally(n_worst, chances) for chances in ([False] if "logits" in _loss_name(learn) else [True, False])]
+    source = getattr(learn.dls, "valid", None) if dl is None else dl
+    rows = _rows_in_order(learn, source)
+    with_logits = loss_is(learn.loss_func, F.binary_cross_entropy_with_logits, nn.BCEWithLogitsLoss)
+    tallies = [_Tally(n_worst, chances) for chances in ([False] if with_logits else [True, False])]
     look_at(learn, with_rows(source, rows) if rows else dl, tallies)
     result = next(tally.result for tally in tallies if tally.result)
     result.worst = [mistake._replace(row=rows[mistake.row]) if rows else mistake for mistake in result.worst]

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Learner', 'TrainLearner', 'MomentumLearner', 'standard_cbs', 'BaseLearner', 'BatchTransformCB', 'Callback',
            'CancelBatchException', 'CancelEpochException', 'CancelFitException', 'CancelStepException', 'DeviceCB',
-           'LRFinderCB', 'MetricsCB', 'MomentumCB', 'ProgressCB', 'SingleBatchCB', 'Tracked', 'TrainCB', 'lr_find',
-           'run_cbs', 'to_cpu', 'with_cbs']
+           'LRFinderCB', 'MetricsCB', 'MomentumCB', 'ProgressCB', 'QuietMetricsCB', 'SingleBatchCB', 'Tracked',
+           'TrainCB', 'lr_find', 'run_cbs', 'to_cpu', 'with_cbs']
 
 # %% ../nbs/33_learner.ipynb #03378acc
 from typing import Any
@@ -32,7 +32,7 @@ from .inspection import capture_preds, infer, show_image_batch, summary
 from .loop import BaseLearner, BatchTransformCB, DeviceCB, MomentumCB, SingleBatchCB, TrainCB  # noqa: F401
 from .lr_finder import LRFinderCB, lr_find  # noqa: F401
 from .means import Tracked  # noqa: F401
-from .metrics import MetricsCB
+from .metrics import MetricsCB, QuietMetricsCB
 from .momentum import KeptGrads, scale_grads
 from .progress import ProgressCB
 from .spelling import NameGuard
@@ -50,6 +50,7 @@ _all_ = [
     "MetricsCB",
     "MomentumCB",
     "ProgressCB",
+    "QuietMetricsCB",
     "SingleBatchCB",
     "Tracked",
     "TrainCB",
@@ -63,11 +64,8 @@ _all_ = [
 _GUARDS = (FiniteGuard, RollbackGuard, ModeGuard, AutocastGuard, DataGuard, ShapeGuard, NameGuard)
 
 
-class _LossOnly(MetricsCB):
+class _LossOnly(QuietMetricsCB):
     order = -1
-
-    def _log(self, row: dict[str, str]) -> None:
-        pass
 
 
 class Learner(BaseLearner):

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Fetch', 'Dataset', 'Rows', 'rows_of', 'fetcher', 'batches', 'FastLoader', 'get_dls', 'known_length',
-           'with_batch_sampler', 'sampled_rows', 'with_rows', 'resident']
+           'batches_numbered_rows', 'with_batch_sampler', 'sampled_rows', 'with_rows', 'resident']
 
 # %% ../nbs/02_loaders.ipynb #fea4758f
 from collections import deque
@@ -158,6 +158,12 @@ def known_length(dl: Any) -> int | None:
     return None
 
 # %% ../nbs/02_loaders.ipynb #7c6cf498
+def batches_numbered_rows(dl: Any) -> bool:
+    "Whether `dl` is a plain loader that makes its batches from row numbers."
+    is_plain = type(dl) in (DataLoader, FastLoader)
+    return is_plain and dl.batch_sampler is not None and not isinstance(dl.dataset, IterableDataset)
+
+
 def with_batch_sampler(dl: DataLoader, batch_sampler: Any, generator: torch.Generator | None) -> FastLoader:
     "A loader like `dl` that reads the rows which `batch_sampler` gives."
     names = "collate_fn", "num_workers", "pin_memory", "timeout", "worker_init_fn", "multiprocessing_context"
@@ -167,7 +173,7 @@ def with_batch_sampler(dl: DataLoader, batch_sampler: Any, generator: torch.Gene
 # %% ../nbs/02_loaders.ipynb #7d1841dd
 def sampled_rows(dl: Any, most: int | None = None) -> list[int] | None:
     "The first `most` row numbers of a pass over `dl`, or None if it does not batch numbered rows by size."
-    if type(dl) not in (DataLoader, FastLoader) or not dl.batch_size or isinstance(dl.dataset, IterableDataset):
+    if not (batches_numbered_rows(dl) and dl.batch_size):
         return None
     rows = list(islice(dl.sampler, most))
     return list(map(int, rows)) if rows and np.ndim(rows[0]) == 0 and hasattr(rows[0], "__index__") else None

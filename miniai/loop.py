@@ -233,7 +233,7 @@ class BaseLearner(_Loop):
             yield
         finally:
             self._made_opt = self.opt if self.opt_func is not None else self._made_opt
-            for group, rate in zip(groups, rates):
+            for group, rate in zip(self.opt.param_groups if groups else (), rates):  # Loading a state makes new ones
                 group["lr"] = rate
 
 # %% ../nbs/13_loop.ipynb #928f8ac6

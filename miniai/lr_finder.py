@@ -7,7 +7,9 @@ __all__ = ['LRFinderCB', 'LRSearch', 'lr_find']
 
 # %% ../nbs/22_lr_finder.ipynb #97ea7330
 import math
+import warnings
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -54,6 +56,7 @@ class LRFinderCB(Callback):
         self.lrs: list[float] = []
         self.losses: list[float] = []
         self._restore, self._guarded = snapshot_weights(learn), getattr(learn, "check_finite", False)
+        self._opt_state = deepcopy(learn.opt.state_dict()) if learn.opt and learn.opt_func is None else None
         learn.check_finite = False
 
     def before_epoch(self, learn: AnyLearner) -> None:
@@ -76,6 +79,8 @@ class LRFinderCB(Callback):
         if restore:
             restore()
             learn.check_finite = self._guarded
+            if self._opt_state:  # An optimizer of your own outlives the fit
+                learn.opt.load_state_dict(self._opt_state)
 
     def plot(self, ax: Any = None) -> Any:
         "Draw the loss against the rate."
@@ -239,6 +244,8 @@ def lr_find(
         learn.check_finite = False
         rates = [start_lr * gamma**i for i in range(math.ceil(math.log(100 / start_lr, gamma)))]
         found = _search(learn, rates, max_mult, max_epochs)
+    if found.suggestion is None:  # `fit(lr=None)` would go ahead at the learner's own rate
+        warnings.warn(repr(found), stacklevel=2)
     if plot and is_main_process():
         found.plot()
     return found

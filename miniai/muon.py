@@ -15,12 +15,12 @@ from torch import Tensor, optim
 from .speedups import fast_dtype
 
 # %% ../nbs/46_muon.ipynb #4e7059fc
-def orthogonalised(matrix: Tensor, rounds: int = 3) -> Tensor:
+def orthogonalised(matrix: Tensor) -> Tensor:
     "`matrix` with its singular values moved towards 1."
     if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T, rounds).T
+        return orthogonalised(matrix.T).T
     x = (matrix / (matrix.norm() + 1e-7)).to(fast_dtype(matrix.device) or matrix.dtype)
-    for _ in range(rounds):
+    for _ in range(3):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x.to(matrix.dtype)

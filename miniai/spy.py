@@ -22,6 +22,7 @@ from torch.overrides import TorchFunctionMode
 from .callbacks import AnyLearner, Callback, CancelBatchException
 from .core import map_tensors, tensors_in, to_cpu
 from .losses import loss_value, scores
+from .momentum import params_of
 
 # %% ../nbs/27_spy.ipynb #68ae3e26
 class Layer(NamedTuple):
@@ -184,7 +185,7 @@ class Record(Callback):
 
     def around_step(self, learn: AnyLearner, run: Callable[[], None]) -> None:
         def note(opt: Any, *_: Any) -> None:
-            self.runs[-1].optimized.update(param for group in opt.param_groups for param in group["params"])
+            self.runs[-1].optimized.update(params_of(opt))
 
         before = [(param, param.detach().clone()) for param in learn.model.parameters() if param.requires_grad]
         with register_optimizer_step_pre_hook(note):

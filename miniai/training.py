@@ -22,7 +22,7 @@ def accuracy(out: Tensor, yb: Tensor) -> Tensor:
     if out.ndim < 2 or out.shape[1] < 2 or out.shape[:1] + out.shape[2:] != yb.shape:
         raise ValueError(
             f"accuracy needs scores shaped (rows, classes) and labels shaped (rows,), not {tuple(out.shape)} and "
-            f"{tuple(yb.shape)}. For a single score a row, use torcheval's BinaryAccuracy."
+            f"{tuple(yb.shape)}. For one score a row, use torcheval's BinaryAccuracy(threshold=0) on logits."
         )
     return (out.argmax(dim=1) == yb).float().mean()
 

@@ -64,6 +64,15 @@ def thawed():
     return learn.model.state_dict(), [row["loss"] for row in learn.history]
 
 
+def halved():
+    learn, kinds = learner(), set()
+    learn.cbs[-1] = ai.AccelerateCB(mixed_precision="bf16")
+    learn.model[0].register_forward_hook(lambda module, inputs, output: kinds.add(output.dtype))
+    learn.fit(2)
+    assert kinds == {torch.bfloat16}
+    return learn.history[-1]["loss"]
+
+
 def starved():
     return outcome(learner(rows=100, valid_rows=3))
 
