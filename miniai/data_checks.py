@@ -14,9 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .core import tensors_in, to_cpu
+from .batches import Parts, split_batch
+from .core import is_dense, tensors_in, to_cpu
 from .finite import all_finite
-from .probe import Finding, Findings, Probe
+from .probe import Finding, Findings, Probe, row_labels
 from .spy import Run
 
 # %% ../nbs/29_data_checks.ipynb #e36250a9
@@ -29,6 +30,7 @@ def finite_data(probe: Probe) -> Findings:
             column = f", first in column {(~spoilt.isfinite()).nonzero()[0, 1]}" if spoilt.ndim == 2 else ""
             evidence = f"A {split} batch has such values in its {side}{column}, and its loss is not finite."
             yield Finding("The data holds NaN or infinity.", evidence, "Fill in the gaps, or drop those rows.")
+            return
 
 # %% ../nbs/29_data_checks.ipynb #61bff345
 def input_scale(probe: Probe) -> Findings:
@@ -51,17 +53,21 @@ def _in_class_order(labels: list[float]) -> bool:
     if not labels or any(label % 1 for label in labels):
         return False
     expected = len(labels) * (1 - sum((count / len(labels)) ** 2 for count in Counter(labels).values()))
-    return expected > 15 and _changes(labels) < min(expected / 4, 2 * len(set(labels)))
+    return expected > 15 and _changes(labels) < min(expected / 4, max(expected / 20, 2 * len(set(labels))))
 
 
 def shuffled(probe: Probe) -> Findings:
     "Training data that is sorted by class."
-    labels, problem = probe.train.labels, "The training data is sorted by class."
+    labels, run, problem = probe.train.labels, probe.train_runs[0], "The training data is sorted by class."
+    if not row_labels(probe.parts(run)):  # A transform has replaced them, as for an autoencoder
+        return
+    seen, by_class = set(labels), any("entropy" in op or op == "nll_loss" for op, *_ in run.losses)
+    unseen = [label for label in probe.valid.labels if label not in seen and label >= 0]
     if _in_class_order(labels) and len(probe.train.batches) > 1:
         evidence = f"The {len(labels):,} rows that were read come in just {_changes(labels) + 1} runs of one label."
-        yield Finding(problem, evidence, "Pass shuffle=True to the training loader.")
-    elif len(labels) > 100 and len(set(labels)) == 1 < len(set(probe.valid.labels)) and probe.train_runs[0].losses:
-        evidence = f"All {len(labels):,} rows that were read have the same label, and the validation rows do not."
+        yield Finding(problem, evidence, "Pass shuffle=True to the training loader, or shuffle the rows yourself.")
+    elif by_class and len(labels) > 30 * len(seen) and len(unseen) > max(10, len(probe.valid.labels) / 3):
+        evidence = f"{len(unseen):,} validation rows have a label that none of {len(labels):,} training rows has."
         yield Finding(problem, evidence, "Shuffle the rows before you split them, and pass shuffle=True to the loader.")
 
 # %% ../nbs/29_data_checks.ipynb #fc132c8b
@@ -77,7 +83,8 @@ def _stretch(train: np.ndarray, valid: np.ndarray) -> float:
 
 def _rescaled(train: np.ndarray, valid: np.ndarray, gross_only: bool) -> bool:
     stretch, span = _stretch(train, valid), max(np.ptp(train), np.ptp(valid))
-    if (gross := not 0.1 < stretch < 3) or gross_only or not (np.ptp(train) and np.ptp(valid)):
+    mostly_constant = train[1] == train[-2] or valid[1] == valid[-2]
+    if (gross := not 0.1 < stretch < 3) or gross_only or mostly_constant:
         return gross
     moves = (valid - train)[[0, 4, -1]]
     shifted = abs(np.clip(0, moves.min(), moves.max())) > span / 5  # The middle and both ends, the same way
@@ -85,15 +92,30 @@ def _rescaled(train: np.ndarray, valid: np.ndarray, gross_only: bool) -> bool:
     return bool(same_shape and (shifted or not 0.6 < stretch < 1.67))
 
 # %% ../nbs/29_data_checks.ipynb #adb81711
+def _main_input(parts: Parts) -> Tensor:
+    return next((t for t in tensors_in([parts.args, parts.kwargs]) if t.is_floating_point()), parts.first_input)
+
+
 def _inputs(probe: Probe, runs: list[Run]) -> list[Tensor]:
-    inputs = [to_cpu(probe.parts(run).first_input) for run in runs if run.batch is not None]
-    return [x for x in inputs if x.ndim and x.numel() and not (x.is_sparse or x.is_complex()) and all_finite(x)]
+    inputs = [to_cpu(_main_input(probe.parts(run))) for run in runs if run.batch is not None]
+    return [x for x in inputs if x.ndim and x.numel() and is_dense(x) and not x.is_complex() and all_finite(x)]
 
 
 def _percentiles(inputs: list[Tensor], columns: int) -> np.ndarray:
     values = torch.cat([x.reshape(-1, columns) for x in inputs]).double().numpy()
     some = np.random.default_rng(0).choice(values, 100_000) if len(values) > 100_000 else values
     return np.percentile(some, _LEVELS, axis=0).T
+
+
+def _is_series(probe: Probe) -> bool:
+    inputs = [to_cpu(_main_input(split_batch(probe.learn, batch))).to_dense() for batch in probe.train.batches]
+    if any(x.ndim < 2 or x.shape[1:] != inputs[0].shape[1:] for x in inputs):
+        return False
+    x = torch.cat(inputs).double().flatten(1)
+    if probe.train.at_random and len(places := probe.train.places[: len(x)]) == len(x):
+        x = x[np.argsort(places)]
+    x = x.mean(1, keepdim=True) if x.shape[1] > 200 else x
+    return bool((x.diff(dim=0).square().mean(0) < 0.3 * x.var(0)).any())
 
 
 def _columns(train: list[Tensor], valid: list[Tensor]) -> list[tuple[int, np.ndarray, np.ndarray]]:
@@ -110,6 +132,7 @@ def same_scale(probe: Probe) -> Findings:
     if rows < 16 or not any(x.is_floating_point() for x in train + valid):
         return
     unsure = any(not sample.at_random and _in_class_order(sample.labels) for sample in (probe.train, probe.valid))
+    unsure = unsure or _is_series(probe)
     compared = [("", _percentiles(train, 1)[0], _percentiles(valid, 1)[0], unsure)]
     if rows >= 100 and not unsure:
         compared += [(f" of column {i}", a, b, True) for i, a, b in _columns(train, valid)]

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from .batches import n_rows
 from .callbacks import AnyLearner, Callback, CancelFitException
-from .core import tensors_in, to_cpu
+from .core import is_dense, tensors_in, to_cpu
 from .data_checks import finite_data, input_scale, no_leak, same_scale, shuffled
 from .interpretation import interpret  # noqa: F401
 from .loss_checks import BY_CLASS, broadcasting, first_loss, labels, loss_inputs
@@ -114,7 +114,7 @@ def _two_rows(probe: Probe, run: Run) -> tuple[Any, Goal] | None:
     if len(run.losses) != 1 or len(parts.targets) != 1 or not isinstance(run.preds, Tensor):
         return None
     (op, out, target), inputs = run.losses[0], parts.first_input
-    by_rows = len(target) == n and all(t.shape[:1] == (n,) and not t.is_sparse for t in tensors_in(parts))
+    by_rows = target.shape[:1] == (n,) and all(t.shape[:1] == (n,) and is_dense(t) for t in tensors_in(parts))
     same_targets = by_rows and len(inputs) and torch.equal(target.flatten(), to_cpu(parts.targets[0]).flatten())
     if not (same_targets and torch.equal(out.flatten(), run.preds.flatten())) or op == "kl_div":
         return None

@@ -16,7 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from .batches import split_batch
 from .callbacks import AnyLearner, Callback, CancelBatchException
-from .core import tensors_in
+from .core import is_dense, tensors_in
 from .guards import Guard, norm_layers
 from .losses import loss_weigher
 from .momentum import KeptGrads, clear_grads, optimized, params_of
@@ -24,7 +24,8 @@ from .momentum import KeptGrads, clear_grads, optimized, params_of
 # %% ../nbs/18_finite.ipynb #00146c2f
 def all_finite(x: Any) -> bool:
     "Whether the tensors of the nested `x` hold no NaN and no infinity."
-    return all((t._values() if t.is_sparse else t).isfinite().all() for t in tensors_in(x) if not t.is_meta)
+    stored = (t if is_dense(t) else t.detach().to_sparse()._values() for t in tensors_in(x) if not t.is_meta)
+    return all(values.isfinite().all() for values in stored)
 
 # %% ../nbs/18_finite.ipynb #599af9f2
 def _non_finite_message(learn: AnyLearner) -> str:

@@ -20,7 +20,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Subset, TensorDataset, default_collate
 
-from .core import map_tensors, tensors_in, to_device
+from .core import is_dense, map_tensors, tensors_in, to_device
 
 # %% ../nbs/02_loaders.ipynb #7759d348
 class Dataset(torch.utils.data.Dataset):
@@ -70,7 +70,7 @@ def _row_numbers(indices: Any, n_rows: int) -> np.ndarray:
 def _as_column(data: Any) -> Tensor | None:
     if type(data) is np.ndarray and data.dtype.kind in "fiub" and data.flags.carray:
         return torch.from_numpy(data)
-    return data if type(data) is Tensor and data.layout == torch.strided else None
+    return data if type(data) is Tensor and is_dense(data) else None
 
 
 def rows_of(dataset: Any) -> Rows | None:

@@ -7,6 +7,8 @@ __all__ = ['BY_CLASS', 'loss_inputs', 'labels', 'broadcasting', 'first_loss']
 
 # %% ../nbs/30_loss_checks.ipynb #d7683d26
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -64,7 +66,7 @@ def loss_inputs(probe: Probe) -> Findings:
 _WRONG_TYPE, _OUT_OF_RANGE = "The labels have the wrong type.", "Some labels are out of range."
 
 
-def _class_fault(op: str, out: Tensor, target: Tensor, all_read: list[float]) -> Finding | None:
+def _class_fault(op: str, out: Tensor, target: Tensor) -> Finding | None:
     if target.shape == out.shape:  # A share for each class
         evidence = f"{op} needs class numbers, or one-hot rows of floats, and got rows of {target.dtype}."
         return None if target.is_floating_point() else Finding(_WRONG_TYPE, evidence, "Convert them with .argmax(1).")
@@ -74,10 +76,9 @@ def _class_fault(op: str, out: Tensor, target: Tensor, all_read: list[float]) ->
     if target.dtype not in (torch.int64, torch.uint8):
         evidence = f"{op} needs class numbers as int64, and got {target.dtype}."
         return Finding(_WRONG_TYPE, evidence, "Convert them with .long().")
-    own = set(target.unique().tolist())
-    seen, n = own.union(all_read if own <= set(all_read) else ()) - {-100}, out.shape[min(1, out.ndim - 1)]
-    if seen and (min(seen) < 0 or max(seen) >= n):
-        evidence = f"They run from {min(seen):.0f} to {max(seen):.0f}, and the model has {n} outputs."
+    seen, n = target[target != -100], out.shape[min(1, out.ndim - 1)]
+    if len(seen) and (seen.min() < 0 or seen.max() >= n):
+        evidence = f"They run from {seen.min()} to {seen.max()}, and the model has {n} outputs."
         return Finding(_OUT_OF_RANGE, evidence, "Number the classes from 0, with an output each.")
     return None
 
@@ -91,13 +92,20 @@ def _binary_fault(op: str, target: Tensor) -> Finding | None:
     return None
 
 
+def _are_words(targets: Sequence[Any]) -> bool:
+    return any(isinstance(target, list | tuple) and target and isinstance(target[0], str) for target in targets)
+
+
 def labels(probe: Probe) -> Findings:
     "Labels of the wrong type, shape or range."
-    all_read = list({*probe.train.labels, *probe.valid.labels})
-    for op, out, target in [call for run in probe.runs for call in run.losses]:
-        fault = _class_fault(op, out, target, all_read) if op in BY_CLASS else None
-        if fault := _binary_fault(op, target) if op.startswith("binary") else fault:
-            yield fault
+    for run in probe.runs:
+        faults = [_class_fault(op, out, target) for op, out, target in run.losses if op in BY_CLASS]
+        faults += [_binary_fault(op, target) for op, _, target in run.losses if op.startswith("binary")]
+        if run.error and run.preds is not None and _are_words(probe.parts(run).targets):
+            faults.append(Finding(_WRONG_TYPE, "They are strings.", "Give each class a number, starting from 0."))
+        if fault := next(filter(None, faults), None):
+            where = "training" if any(run is other for other in probe.train_runs) else "validation"
+            yield fault._replace(evidence=f"{fault.evidence} This was in the {where} data.")
             return
 
 # %% ../nbs/30_loss_checks.ipynb #5e865461
@@ -141,5 +149,5 @@ def first_loss(probe: Probe) -> Findings:
             yield Finding(
                 "The first loss is far above chance.",
                 f"{op} starts at {found[0]:.3g}, and a blind guess would score {found[1]:.3g}.",
-                "Make the last layer's weights smaller, and normalise the inputs and any regression targets.",
+                "Normalise the inputs and any regression targets, and start with smaller weights in the last layer.",
             )

@@ -18,9 +18,9 @@ from torch.utils.data import default_collate
 
 from .batches import Parts, n_rows
 from .callbacks import AnyLearner, Callback, CancelFitException
-from .core import map_tensors, tensors_in
+from .core import is_dense, map_tensors, tensors_in
 from .finite import all_finite
-from .probe import Finding, Findings, Probe
+from .probe import Finding, Findings, Probe, in_time
 
 # %% ../nbs/31_model_checks.ipynb #62724f8e
 def _trainable(probe: Probe) -> dict[Tensor, str]:
@@ -36,7 +36,7 @@ def missing_gradients(probe: Probe) -> Findings:
     params = _trainable(probe)
     unreached = set(params).difference(*(run.grads for run in probe.train_runs))
     if unreached and probe.sound and probe.train.spare:
-        unreached = unreached.difference(*(run.grads for run in probe.watch(probe.train.spare, training=True)))
+        unreached = unreached.difference(*(run.grads for run in probe.watch(in_time(probe.train.spare), True)))
     if not params:
         yield Finding("No parameter can get a gradient.", "They are all frozen.", "Call unfreeze(model).")
     elif unreached and (probe.sound or "does not require grad" in str(probe.train_runs[0].error)):
@@ -135,22 +135,23 @@ def vanishing_activations(probe: Probe) -> Findings:
         return
     floor = 1e-4 * min(run.layers[0].input_sizes.max().item(), 1)
     flat = all(out.ndim and not out.float().std(0).mean() >= floor for out in tensors_in(run.preds))
-    if flat and run.layers[-1].signal < floor and probe.parts(run).first_input.unique().numel() > 1:
+    if flat and run.layers[-1].signal < floor and probe.parts(run).first_input.to_dense().unique().numel() > 1:
         layer = next(layer for layer in run.layers if layer.signal < floor)
         evidence = f"By {layer.name}, different rows differ by only {layer.signal:.1g}."
-        yield Finding("The activations vanish.", evidence, _START_BETTER)
+        fix = "Make sure that forward uses its input." if layer is run.layers[0] else _START_BETTER
+        yield Finding("The activations vanish.", evidence, fix)
 
 # %% ../nbs/31_model_checks.ipynb #277e14c2
 def _rows_come_first(parts: Parts, dl: Any) -> bool:
     n, (first, *others) = n_rows(parts), tensors_in([parts.args, parts.kwargs]) or [torch.empty(0)]
-    if any(t.is_sparse or (t.ndim and len(t) != n) for t in (first, *others)):
+    if any(not is_dense(t) or (t.ndim and len(t) != n) for t in (first, *others)):
         return False
     by_size = getattr(dl, "batch_size", None)
     if by_size and (dl.collate_fn is default_collate or (by_size == n and first.shape[1:2] != (n,))):
         return True
     is_sequence = first.ndim == 3 or (first.ndim == 2 and not first.is_floating_point())
     by_step = is_sequence and all(target.shape[:2] == first.shape[:2] for target in tensors_in(parts.targets))
-    return not by_step and not any(t.shape[:2] == (n, n) for t in others)
+    return not by_step and not any(t.shape[:2] == (n, n) for t in (first, *others))
 
 # %% ../nbs/31_model_checks.ipynb #2c37312a
 def take_rows(batch: Any, n: int, index: Iterable[int]) -> Any:

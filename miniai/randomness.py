@@ -9,6 +9,7 @@ __all__ = ['reachable', 'named_cbs', 'random_state', 'set_random_state']
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import partial
 from inspect import ismethod
 from types import ModuleType
@@ -55,8 +56,24 @@ def _plain(state: Any) -> Any:
     return state.tolist() if isinstance(state, np.ndarray) else state
 
 
-def _counts(part: Any) -> dict[str, int]:
-    return {name: value for name, value in vars(part).items() if type(value) is int}
+def _is_order(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1 and value.dtype == np.int64 and len(value) <= 10**6
+    return type(value) is list and 0 < len(value) <= 10**6 and all(type(item) is int for item in value)
+
+
+def _counts(part: Any) -> dict[str, Any]:
+    orders = {name: np.asarray(value).tolist() for name, value in vars(part).items() if _is_order(value)}
+    return orders | {name: value for name, value in vars(part).items() if type(value) is int}
+
+
+def _set_counts(part: Any, counts: dict[str, Any]) -> None:
+    for name, value in counts.items():
+        own: Any = vars(part).get(name)
+        if not (isinstance(value, list) and _is_order(own) and len(own) == len(value)):
+            vars(part)[name] = copy(value)
+        elif not np.array_equal(own, value):
+            own[:] = value
 
 
 def _accessor(obj: Any, is_data: bool) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
@@ -69,7 +86,7 @@ def _accessor(obj: Any, is_data: bool) -> tuple[Callable[[], Any], Callable[[Any
     if obj is np.random or isinstance(obj, np.random.RandomState):
         return lambda: _plain(obj.get_state(legacy=False)), obj.set_state
     if is_data and hasattr(obj, "__iter__") and not type(obj).__module__.startswith(("torch.", "miniai.", "datasets.")):
-        return (partial(_counts, obj), vars(obj).update) if hasattr(obj, "__dict__") else None
+        return (partial(_counts, obj), partial(_set_counts, obj)) if hasattr(obj, "__dict__") else None
     return None
 
 

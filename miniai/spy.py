@@ -20,7 +20,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
 
 from .callbacks import AnyLearner, Callback, CancelBatchException
-from .core import map_tensors, tensors_in, to_cpu
+from .core import is_dense, map_tensors, tensors_in, to_cpu
 from .losses import loss_value, scores
 from .momentum import params_of
 
@@ -103,7 +103,7 @@ class _Spy(TorchFunctionMode):
             ignored = args[1] == kwargs.get("ignore_index", math.nan)
             target = args[1].masked_fill(ignored, -100) if ignored.any() else args[1]
             self.run.losses.append((op, to_cpu(args[0]).clone(), to_cpu(target).clone()))
-        if op == "log_softmax" and self.modules[-1] == "the loss":
+        if op == "log_softmax" and args and self.modules[-1] == "the loss":
             self.run.softmaxed.append(to_cpu(args[0]).clone())
         if op == "batch_norm" and self.skip_batch_norm and kwargs.get("training"):
             return args[0]
@@ -111,7 +111,7 @@ class _Spy(TorchFunctionMode):
             self.run.normalises |= 0 in np.ravel(kwargs.get("dim", args[1:2]))
         result = func(*args, **kwargs)
         out = next(iter(tensors_in(result)), None) if op not in ("get", "empty", "empty_like", "new_empty") else None
-        if out is not None and out.is_floating_point() and out.numel() and not out.is_sparse:
+        if out is not None and out.is_floating_point() and out.numel() and is_dense(out):
             with suppress(RuntimeError):
                 self._note(op, tensors_in(args), out.detach().float(), kwargs)
         return result
@@ -129,7 +129,7 @@ class _Spy(TorchFunctionMode):
             return
         if given and out.ndim > 1 and len(out) > 1:
             if op in _WEIGHTED and any(t.requires_grad or isinstance(t, nn.Parameter) for t in given):
-                self._note_layer(op, name, [t for t in given if not (isinstance(t, nn.Parameter) or t.is_sparse)], out)
+                self._note_layer(op, name, [t for t in given if is_dense(t) and not isinstance(t, nn.Parameter)], out)
             if (share := _stuck_share(op, given[0], out, kwargs)) is not None:
                 (self.held_back if op in _SQUASHING else run.stuck)[name] = share
         for param in [t for t in given if isinstance(t, nn.Parameter)]:
