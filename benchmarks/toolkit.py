@@ -99,14 +99,14 @@ def features() -> Rows:
     for feature, cb in FEATURES.items():
         row = {"feature": feature}
         for job, (model, data) in jobs.items():
-            times = race({"plain": by_hand(model(), data, feature), "ours": learner(model(), data, cb()).fit})
+            times = race({"plain": by_hand(model(), data, feature), "ours": learner(model(), data, cb()).fit}, 11)
             row[job] = f"{times['ours'] / times['plain']:.2f}×"
         yield row
     row = {"feature": "infer"}
     for job, (make, data) in jobs.items():
         model, x = make().eval(), torch.cat([x for x, _ in data])
         plain = torch.no_grad()(lambda model=model, x=x: torch.cat([model(rows) for rows in x.split(256)]))
-        times = race({"plain": plain, "ours": partial(learner(model, data).infer, x)})
+        times = race({"plain": plain, "ours": partial(learner(model, data).infer, x)}, 11)
         row[job] = f"{times['ours'] / times['plain']:.2f}×"
     yield row
 
