@@ -272,6 +272,8 @@ class DeviceCB(Callback):
         for module in learn.model, learn.loss_func:
             if hasattr(module, "to"):
                 module.to(self.device)
+        if torch.device(self.device).type == "cpu":
+            torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")  # Freed at once, and never touched
 
     def before_epoch(self, learn: AnyLearner) -> None:
         if torch.device(self.device).type == "cuda":
