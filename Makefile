@@ -20,7 +20,7 @@ test-full: $(VENV)/.has-dev $(VENV)/.has-examples
 
 coverage: $(VENV)/.has-dev
 	rm -f .coverage .coverage.*
-	ls nbs/*.ipynb nbs/*/*.ipynb | OMP_NUM_THREADS=1 xargs -P 2 -n 1 "$(BIN)/coverage" run scripts/run_exported.py >/dev/null
+	find nbs -name "*.ipynb" -not -path "*/.*" | OMP_NUM_THREADS=1 xargs -P 2 -n 1 "$(BIN)/coverage" run scripts/run_exported.py >/dev/null
 	"$(BIN)/coverage" combine --quiet
 	"$(BIN)/coverage" report
 
@@ -39,7 +39,7 @@ export: $(VENV)/.has-dev
 	"$(BIN)/nbdev-export"
 	"$(BIN)/nbdev-clean"
 
-# Stores fresh outputs from a real kernel: make outputs NB=nbs/00_core.ipynb
+# Stores fresh outputs from a real kernel: make outputs NB=nbs/05_loop.ipynb
 outputs: export
 	"$(BIN)/jupyter" execute --inplace $(NB)
 	"$(BIN)/nbdev-clean"

@@ -20,37 +20,33 @@ website:
     collapse-level: 1
     contents:
       - index.ipynb
-      - section: Data and models
+      - section: The heart
         contents:
-          - auto: "/0[0-7]_*.ipynb"
-      - section: The loop
-        contents:
-          - auto: "/0[89]_*.ipynb"
-          - auto: "/1[0-9]_*.ipynb"
-      - section: The tools
-        contents:
-          - auto: "/2[0-6]_*.ipynb"
-      - section: Diagnosis
-        contents:
-          - auto: "/2[7-9]_*.ipynb"
-          - auto: "/3[0-2]_*.ipynb"
+          - auto: "/[01][0-9]_*.ipynb"
       - section: Training well
         contents:
-          - auto: "/3[3-9]_*.ipynb"
-          - auto: "/40_*.ipynb"
-      - section: Long runs
+          - auto: "training/*.ipynb"
+      - section: Tools
         contents:
-          - auto: "/4[1-5]_*.ipynb"
-      - section: Short runs
+          - auto: "tools/*.ipynb"
+      - section: Inside check
         contents:
-          - auto: "/4[6-8]_*.ipynb"
-      - section: Reference
+          - auto: "tools/check/*.ipynb"
+      - section: Long runs and short ones
         contents:
-          - 49_all.ipynb
-          - 50_demo.ipynb
-          - auto: "/*.qmd"
+          - auto: "scale/*.ipynb"
       - section: Examples
         contents:
           - auto: "examples/*.ipynb"
+      - section: Reference
+        contents:
+          - auto: "reference/*.ipynb"
+          - auto: "/*.qmd"
+      - section: Internals
+        contents:
+          - auto: "internals/data/*.ipynb"
+          - auto: "internals/engine/*.ipynb"
+          - auto: "internals/state/*.ipynb"
+          - auto: "internals/display/*.ipynb"
 
 metadata-files: [nbdev.yml]

@@ -18,8 +18,8 @@ def run(notebook: Path) -> None:
     namespace = {"__name__": "notebook"}
     for number, cell in enumerate(json.loads(notebook.read_text(encoding="utf-8"))["cells"]):
         source = "".join(cell["source"]) if cell["cell_type"] == "code" else ""
-        if module := re.match(r"#\| default_exp (\w+)", source):
-            namespace = vars(import_module(f"miniai.{module[1]}")) | namespace
+        if module := re.match(r"#\| default_exp ([\w.]+)", source):
+            namespace = vars(import_module(f"miniai.{module[1]}".removesuffix(".__init__"))) | namespace
         elif not re.match(r"#\| (export|full)", source):
             exec(compile(source, f"{notebook.name}, cell {number}", "exec"), namespace)
 
