@@ -20,7 +20,7 @@ from torch import nn, optim
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from miniai import all as ai
-from miniai.loaders import batches
+from miniai.internals.data.rows import batches
 
 Rows = Iterator[dict[str, Any]]
 

@@ -19,7 +19,10 @@ from torch import nn
 from .core import set_seed
 from .datasets import DataLoaders
 from .fashion_mnist import fashion_mnist_dls
-from .learner import DeviceCB, MetricsCB, MomentumLearner, ProgressCB
+from .learner import MomentumLearner
+from .loop import DeviceCB
+from .metrics import MetricsCB
+from .progress import ProgressCB
 from .speedrun import RECIPES, mirrored_scores, speedrun
 from .training import accuracy
 

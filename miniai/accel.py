@@ -17,14 +17,16 @@ from torch.utils.data import DistributedSampler
 from .batches import split_batch
 from .callbacks import AnyLearner, CancelBatchException, gather
 from .core import def_device, is_main_process, process_rank
-from .loaders import batches, batches_numbered_rows, with_batch_sampler
+from .internals.data.rows import batches
+from .internals.data.sampling import is_plain, like
 from .loop import DeviceCB
 from .losses import is_summed, loss_weigher
 from .momentum import optimized
-from .speedups import CompileCB, MixedPrecision  # noqa: F401
+from .speedups import CompileCB, MixedPrecision
 from .steps import run_with_model
 
-_all_ = ["CompileCB", "MixedPrecision"]
+# %% ../nbs/scale/05_accel.ipynb #9d6193f5
+_all_ = [CompileCB, MixedPrecision]
 
 # %% ../nbs/scale/05_accel.ipynb #7364e083
 class _Share:
@@ -47,7 +49,7 @@ class _Share:
         plan = self._from_first(lambda: list(dl.batch_sampler))
         mine = [self._mine(plan[start : start + self.n]) for start in range(0, len(plan), self.n)]
         generator = torch.Generator().manual_seed(seed // 2 + self.rank)
-        own = with_batch_sampler(dl, [rows for _, rows in mine], generator)
+        own = like(dl, batch_sampler=[rows for _, rows in mine], generator=generator)
         return zip((filler for filler, _ in mine), own)
 
     def _by_batches(self) -> Iterator[tuple[bool, Any]]:
@@ -56,9 +58,7 @@ class _Share:
             yield self._mine(group)
 
     def __iter__(self) -> Iterator[Any]:
-        for self.learn.filler, batch in (
-            self._by_rows(self.dl) if batches_numbered_rows(self.dl) else self._by_batches()
-        ):
+        for self.learn.filler, batch in self._by_rows(self.dl) if is_plain(self.dl) else self._by_batches():
             yield batch
 
 # %% ../nbs/scale/05_accel.ipynb #c30cef50

@@ -19,7 +19,8 @@ from .callbacks import AnyLearner, Callback
 from .core import set_seed, tensors_in, to_cpu
 from .plots import get_grid, subplots
 
-_all_ = ["set_seed"]
+# %% ../nbs/training/01_activations.ipynb #ba533b5d
+_all_ = [set_seed]
 
 # %% ../nbs/training/01_activations.ipynb #5098ddb4
 HookFunc = Callable[[Any, nn.Module, Any, Any], Any]

@@ -16,10 +16,11 @@ from torch import Tensor, nn
 from .batches import split_batch
 from .callbacks import AnyLearner, Callback
 from .core import map_tensors, tensors_in, to_device
-from .inspection import CapturePreds  # noqa: F401
+from .inspection import CapturePreds
 from .losses import is_default_loss, loss_is, own_loss, scores
 
-_all_ = ["CapturePreds"]
+# %% ../nbs/training/06_augment.ipynb #60247c35
+_all_ = [CapturePreds]
 
 # %% ../nbs/training/06_augment.ipynb #333ea9db
 class _Augmentation(nn.Module):

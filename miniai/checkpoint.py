@@ -18,14 +18,16 @@ from torch.utils.data import IterableDataset
 from .callbacks import AnyLearner, Callback, CancelBatchException, CancelEpochException, gather
 from .core import is_main_process, process_rank
 from .fingerprint import check_same, describe, saved_parts
-from .loaders import batches, known_length
+from .internals.data.rows import batches
+from .internals.data.sampling import known_length
 from .metrics import MetricsCB
 from .momentum import optimized
 from .randomness import random_state, set_random_state
 from .state import has_state
 from .storage import CheckpointFolder, load_weights, plain
 
-_all_ = ["load_weights"]
+# %% ../nbs/scale/01_checkpoint.ipynb #b77ff849
+_all_ = [load_weights]
 
 # %% ../nbs/scale/01_checkpoint.ipynb #0fb94d29
 def _capture(learn: AnyLearner, random_at_start: Any) -> dict[str, Any]:

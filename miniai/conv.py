@@ -14,7 +14,8 @@ from torch.utils.data import default_collate
 
 from .core import def_device, to_device
 
-_all_ = ["def_device", "to_device"]
+# %% ../nbs/02_conv.ipynb #2860bf70
+_all_ = [def_device, to_device]
 
 # %% ../nbs/02_conv.ipynb #dfdebe0f
 MakeLayer = Callable[..., nn.Module]

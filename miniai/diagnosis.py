@@ -21,7 +21,7 @@ from .batches import n_rows
 from .callbacks import AnyLearner, Callback, CancelFitException
 from .core import is_dense, tensors_in, to_cpu
 from .data_checks import finite_data, input_scale, no_leak, same_scale, shuffled
-from .interpretation import interpret  # noqa: F401
+from .interpretation import interpret
 from .loss_checks import BY_CLASS, broadcasting, first_loss, labels, loss_inputs
 from .losses import loss_value, scores
 from miniai.model_checks import (
@@ -39,7 +39,8 @@ from miniai.model_checks import (
 from .probe import Finding, Findings, Probe
 from .spy import Run
 
-_all_ = ["Finding", "interpret"]
+# %% ../nbs/tools/04_diagnosis.ipynb #06889ad2
+_all_ = [Finding, interpret]
 
 # %% ../nbs/tools/04_diagnosis.ipynb #58c6913b
 Goal = Callable[[AnyLearner, list[float]], bool]  # Given the losses so far

@@ -17,7 +17,8 @@ from torch import Tensor, nn
 
 from .callbacks import AnyLearner, n_processes
 from .core import tensors_in
-from .loaders import Rows, fetcher, known_length
+from .internals.data.rows import Rows, fetcher
+from .internals.data.sampling import known_length
 from .losses import is_torch_loss, loss_setting
 from .metrics import MetricsCB
 from .state import has_state, is_ours, stateful, takes_part

@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from .batches import n_rows, split_batch
 from .callbacks import AnyLearner, Callback
+from .internals.data.sampling import for_pass
 from .losses import is_torch_loss
 
 # %% ../nbs/internals/engine/06_guards.ipynb #f8ec0cf3
@@ -106,9 +107,8 @@ class DataGuard(Guard):
         if self.in_pass:
             raise RuntimeError("A pass cannot start inside another. To validate partway, use learn.capture_preds().")
         self.in_pass = True
-        for part in getattr(learn.dl, "sampler", None), getattr(learn.dl, "dataset", None):
-            if learn.training and (set_epoch := getattr(part, "set_epoch", None)):
-                set_epoch(learn.epoch)
+        if learn.training:
+            learn.dl = for_pass(learn.dl, learn.epoch)
 
     def around_predict(self, learn: AnyLearner, run: Callable[[], None]) -> None:
         try:

@@ -16,7 +16,7 @@ from torch.utils.data import RandomSampler, SequentialSampler
 from .batches import split_batch
 from .callbacks import AnyLearner, Callback, n_processes
 from .core import to_device
-from .loaders import batches_numbered_rows, with_batch_sampler
+from .internals.data.sampling import is_plain, like
 from .losses import loss_setting, scores
 
 # %% ../nbs/scale/07_hard_rows.ipynb #df8c493c
@@ -47,14 +47,14 @@ class HardRowsCB(Callback):
 
     def before_fit(self, learn: AnyLearner) -> None:
         dl = learn.dls.train
-        if not (batches_numbered_rows(dl) and dl.batch_size):
+        if not (is_plain(dl) and dl.batch_size):
             raise ValueError("HardRowsCB chooses rows, so it needs a DataLoader with a batch size, and not a stream.")
         if type(dl.sampler) not in (RandomSampler, SequentialSampler) or len(dl.sampler) != len(dl.dataset):
             raise ValueError("HardRowsCB would overrule your sampler. To train on some of the rows, use a Subset.")
         if n_processes(learn) > 1:
             raise ValueError("HardRowsCB works in one process only.")
         self._draw = _Draw(len(dl.dataset), math.ceil(len(dl) / self.batches_per_step), dl.batch_size)
-        self._loader, self._latest = with_batch_sampler(dl, self._draw, dl.generator), self._draw.difficulty.clone()
+        self._loader, self._latest = like(dl, batch_sampler=self._draw), self._draw.difficulty.clone()
 
     def before_epoch(self, learn: AnyLearner) -> None:
         if learn.training:

@@ -20,10 +20,11 @@ from torch import Tensor, nn
 from .activations import Hooks
 from .conv import MakeLayer, conv
 from .core import def_device
-from .loop import BatchTransformCB  # noqa: F401
+from .loop import BatchTransformCB
 from .plots import subplots
 
-_all_ = ["BatchTransformCB", "conv"]
+# %% ../nbs/training/02_init.ipynb #98aa3bc4
+_all_ = [BatchTransformCB, conv]
 
 # %% ../nbs/training/02_init.ipynb #c530443a
 def get_model(

@@ -14,18 +14,16 @@ from html import escape
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
 
 from .batches import n_inputs, n_rows, split_batch
 from .callbacks import AnyLearner, Callback, CancelBatchException, CancelFitException, gather
-from .columns import stack_column
 from .core import map_tensors, tensors_in, to_cpu
-from .loaders import batches
+from .internals.data.inputs import new_batches
+from .internals.data.rows import batches
 from .losses import scores
 from .plots import show_images
 from .state import borrowed, rereadable
@@ -124,27 +122,9 @@ def capture_preds(
     look_at(learn, dl, [cbs, capture])
     return (capture.all_preds, capture.all_targs, capture.all_inps)[: 3 if inps else 2]
 
-# %% ../nbs/tools/02_inspection.ipynb #6570b889
-def _new_batches(learn: AnyLearner, inputs: Any, bs: int) -> tuple[Iterable[Any], bool]:
-    "Batches of `inputs`, and whether they are known to have no targets."
-    is_rows = isinstance(inputs, list) and not isinstance(inputs[0], Mapping | tuple | str)
-    if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "fiub":
-        inputs = torch.from_numpy(np.require(inputs, requirements=["C", "W"]))
-        inputs = inputs.to(next(learn.model.parameters(), inputs).dtype) if inputs.dtype is torch.float64 else inputs
-    elif is_rows or isinstance(inputs, np.ndarray):
-        inputs = stack_column("inputs", list(inputs))
-    if isinstance(inputs, Tensor | tuple | Mapping):
-        starts = range(0, len(tensors_in(inputs)[0]), bs)
-        return (map_tensors(lambda t: t[start : start + bs].clone(), inputs) for start in starts), True  # noqa: B023
-    if isinstance(inputs, DataLoader) or not hasattr(inputs, "__getitem__"):
-        return batches(inputs), False
-    collate = getattr(learn.dls.train, "collate_fn", None)
-    strip = getattr(collate, "without_targets", None)
-    return batches(DataLoader(inputs, bs, collate_fn=strip() if strip else collate)), strip is not None
-
-
+# %% ../nbs/tools/02_inspection.ipynb #d32171f3
 def _unlabelled(learn: AnyLearner, inputs: Any, bs: int) -> Iterator[Any]:
-    source, no_targets = _new_batches(learn, inputs, bs)
+    source, no_targets = new_batches(inputs, learn.dls.train, bs, torch.float32)
     for batch in source:
         batch = (batch,) if isinstance(batch, Tensor) else batch
         if isinstance(batch, list | tuple) and (no_targets or len(batch) <= max(n_inputs(learn), 1)):

@@ -20,7 +20,7 @@ from .batches import split_batch
 from .callbacks import AnyLearner, Callback, gather
 from .core import process_rank, to_cpu
 from .inspection import Table, class_name, look_at
-from .loaders import sampled_rows, with_rows
+from .internals.data.sampling import like, sampled_rows
 from .losses import loss_is, loss_setting, own_loss, scores
 from .plots import show_images, subplots
 from .state import preserved
@@ -196,7 +196,7 @@ def interpret(
     rows = _rows_in_order(learn, source)
     with_logits = loss_is(learn.loss_func, F.binary_cross_entropy_with_logits, nn.BCEWithLogitsLoss)
     tallies = [_Tally(n_worst, chances) for chances in ([False] if with_logits else [True, False])]
-    look_at(learn, with_rows(source, rows) if rows else dl, tallies)
+    look_at(learn, like(source, sampler=rows, batch_size=source.batch_size) if rows else dl, tallies)
     result = next(tally.result for tally in tallies if tally.result)
     result.worst = [mistake._replace(row=rows[mistake.row]) if rows else mistake for mistake in result.worst]
     return result

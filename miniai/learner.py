@@ -14,7 +14,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import nn, optim
 
-from miniai.callbacks import (  # noqa: F401
+from miniai.callbacks import (
     Callback,
     CancelBatchException,
     CancelEpochException,
@@ -23,41 +23,44 @@ from miniai.callbacks import (  # noqa: F401
     run_cbs,
     with_cbs,
 )
-from .core import to_cpu  # noqa: F401
-from .diagnosis import check, interpret
+from .core import to_cpu
+from .diagnosis import check
 from .finite import AutocastGuard, FiniteGuard, RollbackGuard
 from .guards import DataGuard, ModeGuard, ShapeGuard
 from .history import History
 from .inspection import capture_preds, infer, show_image_batch, summary
-from .loop import BaseLearner, BatchTransformCB, DeviceCB, MomentumCB, SingleBatchCB, TrainCB  # noqa: F401
-from .lr_finder import LRFinderCB, lr_find  # noqa: F401
-from .means import Tracked  # noqa: F401
+from .interpretation import interpret
+from .loop import BaseLearner, BatchTransformCB, DeviceCB, SingleBatchCB
+from .lr_finder import LRFinderCB, lr_find
+from .means import Tracked
 from .metrics import MetricsCB, QuietMetricsCB
-from .momentum import KeptGrads, scale_grads
+from .momentum import KeptGrads, MomentumCB, scale_grads
 from .progress import ProgressCB
 from .spelling import NameGuard
+from .steps import TrainCB
 
+# %% ../nbs/10_learner.ipynb #55721573
 _all_ = [
-    "BaseLearner",
-    "BatchTransformCB",
-    "Callback",
-    "CancelBatchException",
-    "CancelEpochException",
-    "CancelFitException",
-    "CancelStepException",
-    "DeviceCB",
-    "LRFinderCB",
-    "MetricsCB",
-    "MomentumCB",
-    "ProgressCB",
-    "QuietMetricsCB",
-    "SingleBatchCB",
-    "Tracked",
-    "TrainCB",
-    "lr_find",
-    "run_cbs",
-    "to_cpu",
-    "with_cbs",
+    BaseLearner,
+    BatchTransformCB,
+    Callback,
+    CancelBatchException,
+    CancelEpochException,
+    CancelFitException,
+    CancelStepException,
+    DeviceCB,
+    LRFinderCB,
+    MetricsCB,
+    MomentumCB,
+    ProgressCB,
+    QuietMetricsCB,
+    SingleBatchCB,
+    Tracked,
+    TrainCB,
+    lr_find,
+    run_cbs,
+    to_cpu,
+    with_cbs,
 ]
 
 # %% ../nbs/10_learner.ipynb #d6722adb

@@ -16,22 +16,14 @@ import torch
 import torch.nn.functional as F
 from torch import nn, optim
 
-from miniai.callbacks import (
-    STEPS,
-    AnyLearner,
-    Callback,
-    CancelFitException,
-    as_cbs,
-    handlers,
-    run_cleanups,
-    with_cbs,
-)
+from .callbacks import STEPS, AnyLearner, Callback, CancelFitException, as_cbs, handlers, run_cleanups, with_cbs
 from .core import def_device, to_device
-from .loaders import batches, resident
-from .momentum import MomentumCB  # noqa: F401
-from .steps import Step, TrainCB, provider, wrapped  # noqa: F401
+from .internals.data.rows import batches, resident
+from .momentum import MomentumCB
+from .steps import Step, TrainCB, provider, wrapped
 
-_all_ = ["MomentumCB", "TrainCB"]
+# %% ../nbs/05_loop.ipynb #89b32f56
+_all_ = [MomentumCB, TrainCB]
 
 # %% ../nbs/05_loop.ipynb #2ce6b1e8
 class _Dispatcher:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from .core import tensors_in, to_cpu
 
+# %% ../nbs/reference/05_means.ipynb #a65bb032
 with warnings.catch_warnings(action="ignore"):  # torcheval's use of TorchScript is deprecated
     from torcheval.metrics import Metric
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from .core import to_cpu
 
+# %% ../nbs/reference/02_plots.ipynb #f7646a47
 if TYPE_CHECKING:  # Matplotlib is slow to import, so it is loaded by the first plot
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure

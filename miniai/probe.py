@@ -22,7 +22,8 @@ from .batches import Parts, n_rows, split_batch
 from .callbacks import STEPS, AnyLearner, as_cbs, handlers
 from .core import is_dense, map_tensors, tensors_in, to_cpu
 from .finite import all_finite
-from .loaders import batches, sampled_rows, with_rows
+from .internals.data.rows import batches
+from .internals.data.sampling import like, sampled_rows
 from .spy import Record, Run
 from .state import attributes_kept, borrowed, preserved, rereadable
 
@@ -112,7 +113,11 @@ def _read(learn: AnyLearner, dl: Any) -> Sample:
     sample = Sample(at_random=len(rows) > (dl.batch_size if rows else 0), places=rows)
     try:
         if sample.at_random:
-            _fill(sample, learn, with_rows(dl, rows, drop_last=dl.drop_last or len(rows) < len(order)))
+            _fill(
+                sample,
+                learn,
+                like(dl, sampler=rows, batch_size=dl.batch_size, drop_last=dl.drop_last or len(rows) < len(order)),
+            )
             label_of = dict(zip(rows, sample.labels))
             sample.labels = [label_of[row] for row in order if row in label_of]
         elif dl is not None:

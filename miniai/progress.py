@@ -18,10 +18,11 @@ import torch
 
 from .callbacks import AnyLearner, Callback
 from .core import is_main_process, tensors_in
-from .loaders import known_length
+from .internals.data.sampling import known_length
 from .losses import loss_value
 from .metrics import MetricsCB, format_value
 
+# %% ../nbs/07_progress.ipynb #ff1c62e2
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 

@@ -17,11 +17,12 @@ import numpy as np
 from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
 
 from .callbacks import AnyLearner, Callback
-from .gradients import EMACB, GradAccumCB, GradClipCB  # noqa: F401
-from .loaders import known_length
+from .gradients import EMACB, GradAccumCB, GradClipCB
+from .internals.data.sampling import known_length
 from .plots import subplots
 
-_all_ = ["EMACB", "GradAccumCB", "GradClipCB"]
+# %% ../nbs/training/03_sgd.ipynb #159bb204
+_all_ = [EMACB, GradAccumCB, GradClipCB]
 
 # %% ../nbs/training/03_sgd.ipynb #ca927d3d
 class HasLearnCB(Callback):

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from .augment import AugmentCB, RandCrop, RandErase, RandFlip
 from .hard_rows import HardRowsCB
-from .learner import DeviceCB, Learner
+from .learner import Learner
+from .loop import DeviceCB
 from .muon import ConvMuon
 from .sgd import OneCycleCB
 from .speedups import MixedPrecision

@@ -12,9 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn, optim
 
-from .loaders import Dataset, get_dls  # noqa: F401
+from .loaders import Dataset, get_dls
 
-_all_ = ["Dataset", "get_dls"]
+# %% ../nbs/03_training.ipynb #a56552b7
+_all_ = [Dataset, get_dls]
 
 # %% ../nbs/03_training.ipynb #f4dd3e8c
 def accuracy(out: Tensor, yb: Tensor) -> Tensor:
