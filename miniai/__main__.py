@@ -43,7 +43,11 @@ def _parser() -> argparse.ArgumentParser:
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--epochs", type=_positive, default=5, help="epochs to train for (default: 5)")
     length.add_argument("--speedrun", choices=list(RECIPES), nargs="?", const="quick", help="train a CNN for speed")
-    parser.add_argument("--out", type=Path, help="the folder for the plots (default: a new one in runs/)")
+    parser.add_argument(
+        "--out",
+        type=lambda text: Path(text).expanduser(),
+        help="the folder for the plots (default: a new one in runs/)",
+    )
     return parser
 
 # %% ../nbs/reference/06_demo.ipynb #e0dee9e3

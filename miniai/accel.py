@@ -7,30 +7,30 @@ __all__ = ['AccelerateCB', 'CompileCB', 'MixedPrecision']
 
 # %% ../nbs/scale/05_accel.ipynb #69e7a59a
 import math
+import os
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
 import torch
+from torch import nn
 from torch.utils.data import DistributedSampler
 
-from .batches import split_batch
-from .callbacks import AnyLearner, CancelBatchException, gather
+from .callbacks import CancelBatchException, Order, gather
 from .core import def_device, is_main_process, process_rank
 from .internals.data.rows import batches
 from .internals.data.sampling import is_plain, like
-from .loop import DeviceCB
-from .losses import is_summed, loss_weigher
-from .momentum import optimized
+from .internals.engine.dispatch import run_with_model
+from .internals.engine.optimizers import optimized
+from .loop import BaseLearner, DeviceCB
 from .speedups import CompileCB, MixedPrecision
-from .steps import run_with_model
 
 # %% ../nbs/scale/05_accel.ipynb #9d6193f5
 _all_ = [CompileCB, MixedPrecision]
 
 # %% ../nbs/scale/05_accel.ipynb #7364e083
 class _Share:
-    def __init__(self, learn: AnyLearner, n_processes: int) -> None:
+    def __init__(self, learn: BaseLearner, n_processes: int) -> None:
         self.learn, self.dl, self.n, self.rank = learn, learn.dl, n_processes, process_rank()
         if isinstance(getattr(self.dl, "sampler", None), DistributedSampler):
             raise ValueError("AccelerateCB shares out the data itself. Use shuffle=True, not a DistributedSampler.")
@@ -38,13 +38,13 @@ class _Share:
     def __len__(self) -> int:
         return math.ceil(len(self.dl) / self.n)
 
-    def _from_first(self, make: Callable[[], Any]) -> Any:
+    def _from_first(self, make: Callable[[], object]) -> Any:
         return gather(self.learn, make() if is_main_process() else None)[0]
 
-    def _mine(self, group: list[Any]) -> tuple[bool, Any]:
+    def _mine(self, group: list[object]) -> tuple[bool, object]:
         return self.rank >= len(group), group[self.rank % len(group)]
 
-    def _by_rows(self, dl: Any) -> Iterator[tuple[bool, Any]]:
+    def _by_rows(self, dl: Any) -> Iterator[tuple[bool, object]]:
         seed = int(torch.empty((), dtype=torch.int64).random_(generator=dl.generator))  # As any loader draws it
         plan = self._from_first(lambda: list(dl.batch_sampler))
         mine = [self._mine(plan[start : start + self.n]) for start in range(0, len(plan), self.n)]
@@ -52,96 +52,113 @@ class _Share:
         own = like(dl, batch_sampler=[rows for _, rows in mine], generator=generator)
         return zip((filler for filler, _ in mine), own)
 
-    def _by_batches(self) -> Iterator[tuple[bool, Any]]:
+    def _by_batches(self) -> Iterator[tuple[bool, object]]:
         stream = batches(self.dl) if is_main_process() else iter(())
         while group := self._from_first(lambda: list(islice(stream, self.n))):
             yield self._mine(group)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         for self.learn.filler, batch in self._by_rows(self.dl) if is_plain(self.dl) else self._by_batches():
             yield batch
+        self.learn.filler = False
 
-# %% ../nbs/scale/05_accel.ipynb #c30cef50
-def _pool_loss(learn: AnyLearner, acc: Any, weight: float) -> None:
-    summed = is_summed(learn.loss_func)
-    own = learn.loss * (1 if summed else weight) if weight else learn.loss.nan_to_num() * 0
-    pair = torch.tensor([own.item(), weight], dtype=torch.float64, device=acc.device)
-    total, learn.shared_weight = acc.reduce(pair, "sum").tolist()
-    if not (divisor := 1 if summed else learn.shared_weight):
+# %% ../nbs/scale/05_accel.ipynb #6e1a5e3a
+def _pool_loss(learn: BaseLearner, acc: Any) -> None:
+    record, weight = learn.record, 0.0 if learn.filler else float(learn.record.weight)
+    own = learn.loss * (1 if record.summed else weight) if weight else learn.loss.nan_to_num() * 0
+    total, shared = acc.reduce(
+        torch.tensor([own.item(), weight], dtype=torch.float64, device=acc.device), "sum"
+    ).tolist()
+    if not shared:
         raise CancelBatchException  # Every label, on every process, is ignored
+    record.weight, record.share, divisor = shared, weight / shared, 1 if record.summed else shared
     learn.loss = (own - own.detach()) * (acc.num_processes / divisor) + total / divisor
 
-# %% ../nbs/scale/05_accel.ipynb #7afb5286
+# %% ../nbs/scale/05_accel.ipynb #40c5d1c8
+def _accelerator(kwargs: dict[str, object]) -> Any:
+    from accelerate import Accelerator
+
+    for name in "fsdp", "deepspeed", "megatron_lm", "parallelism_config":
+        launched = os.environ.get(f"ACCELERATE_USE_{name.upper()}", "").lower() in ("true", "1")
+        if launched or any(key.startswith(name) and value for key, value in kwargs.items()):
+            raise ValueError(f"AccelerateCB gives each process a whole model, and cannot use {name.upper()}.")
+    acc = Accelerator(mixed_precision="no", **{"cpu": def_device == "cpu", **kwargs})
+    if acc.gradient_accumulation_steps != 1:
+        raise ValueError("Leave gradient_accumulation_steps at 1, here and in the launcher, and add GradAccumCB(n).")
+    if acc.split_batches or acc.state.dynamo_plugin.backend != "NO":
+        raise ValueError(
+            "Leave out split_batches and dynamo_backend. The batch size is per process; CompileCB compiles."
+        )
+    return acc
+
+# %% ../nbs/scale/05_accel.ipynb #c1075b48
 _PRECISIONS = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "auto": None}
 
 
 class AccelerateCB(MixedPrecision):
     "Share the fit among the processes that `torchrun` or `accelerate launch` started. `kwargs` go to `Accelerator`."
 
-    order = -4
+    order = Order.PROCESSES
+    _wrapped: nn.Module | None = None
 
     def __init__(
         self,
         n_inp: int = 1,  # How many items of a tuple batch are inputs
-        mixed_precision: str = "no",  # Or "bf16", "fp16" or "auto"
-        **kwargs: Any,
+        mixed_precision: str | None = None,  # "no", "bf16", "fp16" or "auto"; by default the launcher's, or "no"
+        **kwargs: object,
     ) -> None:
-        from accelerate import Accelerator
-
-        if mixed_precision not in _PRECISIONS:
-            raise ValueError(f"mixed_precision is one of {list(_PRECISIONS)}, not {mixed_precision!r}.")
-        super().__init__(_PRECISIONS[mixed_precision])
-        self.n_inp, self.mixed_precision = n_inp, mixed_precision
-        self.acc = Accelerator(mixed_precision="no", **{"cpu": def_device == "cpu", **kwargs})
+        self.n_inp, self.mixed_precision = n_inp, mixed_precision or os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+        if self.mixed_precision not in _PRECISIONS:
+            raise ValueError(f"mixed_precision is one of {list(_PRECISIONS)}, not {self.mixed_precision!r}.")
+        super().__init__(_PRECISIONS[self.mixed_precision])
+        self.acc = _accelerator(kwargs)
         self.batches_per_step = self.acc.num_processes
-        self.alone = DeviceCB("cpu" if self.acc.device.type == "cpu" else self.acc.device)  # For `check`
-        self._wrapped: Any = None
+        self._placer = DeviceCB("cpu" if self.acc.device.type == "cpu" else self.acc.device)
 
-    def gather_processes(self, value: Any) -> list[Any]:
+    def gather_processes(self, value: object) -> list[object]:
         "`value` from each process, in order of rank."
         from accelerate.utils import gather_object
 
-        return gather_object([value])
+        return gather_object([value]) if self.batches_per_step > 1 else [value]
 
-    def before_fit(self, learn: AnyLearner) -> None:
+    def before_fit(self, learn: BaseLearner) -> None:
         super().before_fit(learn)
-        self.alone.before_fit(learn)
-        self._trainable: list[bool] = []
-        outside = set(optimized(learn)) - set(learn.model.parameters())
-        if self.batches_per_step > 1 and any(param.requires_grad for param in outside):
-            raise ValueError("Only the model's gradients are shared. Make the optimizer's other parameters part of it.")
-        self._wrap(learn)
-        if rank := process_rank():  # Or every process would drop out the same units
-            torch.manual_seed(int(torch.randint(2**62, ())) + rank)
+        self._placer.before_fit(learn)
+        self.batches_per_step, self._wrapped, self._trainable = (
+            1 if learn.solo else self.acc.num_processes,
+            None,
+            list[bool](),
+        )
+        if self.batches_per_step > 1:
+            if any(param.requires_grad for param in set(optimized(learn)) - set(learn.model.parameters())):
+                raise ValueError("Only the model's gradients are shared. Make any other trained parameters part of it.")
+            self._wrap(learn)
+            if rank := process_rank():  # Or every process would drop out the same units
+                torch.manual_seed(int(torch.randint(2**62, ())) + rank)
 
-    def _wrap(self, learn: AnyLearner) -> None:
-        if self.batches_per_step > 1 and (trainable := [p.requires_grad for p in self.params]) != self._trainable:
-            self._unwrap()
+    def _wrap(self, learn: BaseLearner) -> nn.Module | None:
+        if (trainable := [param.requires_grad for param in learn.params()]) != self._trainable:
+            self.cleanup_fit(learn)
             self._trainable, self._wrapped = trainable, self.acc.prepare_model(learn.model, device_placement=False)
+        return self._wrapped
 
-    def _unwrap(self) -> None:
+    def before_epoch(self, learn: BaseLearner) -> None:
+        super().before_epoch(learn)
+        if self._wrapped is not None:
+            learn.dl = _Share(learn, self.batches_per_step)
+
+    def before_batch(self, learn: BaseLearner) -> None:
+        self._placer.before_batch(learn)
+
+    def around_predict(self, learn: BaseLearner, run: Callable[[], None]) -> None:
+        stand_in = learn.model if self._wrapped is None else self._wrap(learn)
+        super().around_predict(learn, lambda: run_with_model(learn, stand_in, run))
+
+    def after_loss(self, learn: BaseLearner) -> None:
+        if self._wrapped is not None:
+            _pool_loss(learn, self.acc)
+
+    def cleanup_fit(self, learn: BaseLearner) -> None:
         if self._wrapped is not None:
             self._wrapped = None
             self.acc.free_memory()
-
-    def before_epoch(self, learn: AnyLearner) -> None:
-        super().before_epoch(learn)
-        if self._wrapped is not None:
-            learn.dl, self._weigh = _Share(learn, self.batches_per_step), loss_weigher(learn.loss_func, learn.model)
-
-    def before_batch(self, learn: AnyLearner) -> None:
-        self.alone.before_batch(learn)
-
-    def around_predict(self, learn: AnyLearner, run: Callable[[], None]) -> None:
-        self._wrap(learn)
-        stand_in = learn.model if self._wrapped is None else self._wrapped
-        super().around_predict(learn, lambda: run_with_model(learn, stand_in, run))
-
-    def around_get_loss(self, learn: AnyLearner, run: Callable[[], None]) -> None:
-        run()
-        if self._wrapped is not None:
-            _pool_loss(learn, self.acc, 0.0 if learn.filler else float(self._weigh(split_batch(learn))))
-
-    def cleanup_fit(self, learn: AnyLearner) -> None:
-        learn.filler, learn.shared_weight = False, None
-        self._unwrap()

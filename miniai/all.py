@@ -18,81 +18,43 @@ __all__ = ['Dataset', 'get_dls', 'DataLoaders', 'collate_dict', 'inplace', 'fash
            'capture_preds', 'CapturePreds', 'class_name', 'show_image_batch', 'summary', 'ActivationStats', 'Hook',
            'Hooks', 'HooksCallback', 'append_stats', 'get_hist', 'get_min', 'preserved']
 
-# %% ../nbs/reference/00_all.ipynb #ada36f8e
-from .augment import AugmentCB, MixUpCB, RandCopy, RandCrop, RandErase, RandFlip, rand_copy, rand_erase
-from .core import def_device, is_main_process, set_seed, to_cpu, to_device
-from .datasets import DataLoaders, collate_dict, inplace
-from .fashion_mnist import fashion_mnist_dls, load_fashion_mnist
-from .loaders import Dataset, get_dls
-from .plots import get_grid, show_image, show_images, subplots
+# %% ../nbs/reference/00_all.ipynb #8d58ae1b
+from .accel import *
+from .activations import *
+from .augment import *
+from .callbacks import *
+from .checkpoint import *
+from .conv import *
+from .core import *
+from .datasets import *
+from .diagnosis import *
+from .fashion_mnist import *
+from .finetune import *
+from .hard_rows import *
+from .history import *
+from .init import *
+from .inspection import *
+from .interpretation import *
+from .learner import *
+from .muon import *
+from .resnet import *
+from .sgd import *
+from .state import *
+from .tracking import *
+from .training import *
 
 _all_ = [
     "Dataset", "get_dls", "DataLoaders", "collate_dict", "inplace", "fashion_mnist_dls", "load_fashion_mnist",
     "AugmentCB", "RandCrop", "RandFlip", "RandErase", "RandCopy", "rand_erase", "rand_copy", "MixUpCB", "show_image",
-    "show_images", "get_grid", "subplots", "def_device", "to_device", "to_cpu", "set_seed", "is_main_process",
-]  # fmt: skip
-
-# %% ../nbs/reference/00_all.ipynb #e631b696
-from .conv import collate_device, conv
-from .finetune import freeze, grouped, unfreeze
-from .init import GeneralRelu, clean_mem, get_model, init_weights, lsuv_init, plot_func
-from .resnet import ResBlock, act_gr
-
-_all_ = [
-    "conv", "collate_device", "ResBlock", "act_gr", "init_weights", "lsuv_init", "GeneralRelu", "get_model",
-    "plot_func", "clean_mem", "freeze", "unfreeze", "grouped",
-]  # fmt: skip
-
-# %% ../nbs/reference/00_all.ipynb #551ed6bd
-from .accel import AccelerateCB
-from miniai.callbacks import (
-    Callback,
-    CancelBatchException,
-    CancelEpochException,
-    CancelFitException,
-    CancelStepException,
-    gather,
-    run_cbs,
-    with_cbs,
-)
-from .checkpoint import CheckpointCB, load_weights
-from .gradients import EMACB, GradAccumCB, GradClipCB
-from .hard_rows import HardRowsCB
-from .learner import Learner, MomentumLearner, TrainLearner, standard_cbs
-from .loop import BaseLearner, BatchTransformCB, DeviceCB, SingleBatchCB
-from .momentum import MomentumCB
-from .muon import ConvMuon
-from .sgd import BaseSchedCB, BatchSchedCB, EpochSchedCB, HasLearnCB, OneCycleCB, RecorderCB
-from .speedups import CompileCB, MixedPrecision
-from .steps import TrainCB
-from .training import accuracy, fit, report
-
-_all_ = [
-    "Learner", "TrainLearner", "MomentumLearner", "standard_cbs", "fit", "accuracy", "report", "Callback",
-    "CancelFitException", "CancelEpochException", "CancelBatchException", "CancelStepException", "run_cbs",
-    "with_cbs", "gather", "DeviceCB", "BatchTransformCB", "SingleBatchCB", "BaseLearner", "TrainCB", "MomentumCB",
-    "OneCycleCB", "BatchSchedCB", "EpochSchedCB", "BaseSchedCB", "RecorderCB", "HasLearnCB", "GradAccumCB",
-    "GradClipCB", "EMACB", "CheckpointCB", "load_weights", "MixedPrecision", "CompileCB", "AccelerateCB", "ConvMuon",
-    "HardRowsCB",
-]  # fmt: skip
-
-# %% ../nbs/reference/00_all.ipynb #f7e2c647
-from .activations import ActivationStats, Hook, Hooks, HooksCallback, append_stats, get_hist, get_min
-from .diagnosis import Finding, check
-from .history import plot_histories
-from .inspection import CapturePreds, capture_preds, class_name, infer, show_image_batch, summary
-from .interpretation import interpret
-from .lr_finder import LRFinderCB, lr_find
-from .means import Tracked
-from .metrics import MetricsCB, QuietMetricsCB
-from .progress import ProgressCB
-from .state import preserved
-from .tracking import CSVLoggerCB, EarlyStopCB, KeepBestCB, TensorBoardCB
-
-_all_ = [
-    "MetricsCB", "QuietMetricsCB",
-    "Tracked", "ProgressCB", "EarlyStopCB", "KeepBestCB", "CSVLoggerCB", "TensorBoardCB",
-    "plot_histories", "lr_find", "LRFinderCB", "check", "Finding", "interpret", "infer", "capture_preds",
-    "CapturePreds", "class_name", "show_image_batch", "summary", "ActivationStats", "Hook", "Hooks", "HooksCallback",
-    "append_stats", "get_hist", "get_min", "preserved",
+    "show_images", "get_grid", "subplots", "def_device", "to_device", "to_cpu", "set_seed", "is_main_process", "conv",
+    "collate_device", "ResBlock", "act_gr", "init_weights", "lsuv_init", "GeneralRelu", "get_model", "plot_func",
+    "clean_mem", "freeze", "unfreeze", "grouped", "Learner", "TrainLearner", "MomentumLearner", "standard_cbs", "fit",
+    "accuracy", "report", "Callback", "CancelFitException", "CancelEpochException", "CancelBatchException",
+    "CancelStepException", "run_cbs", "with_cbs", "gather", "DeviceCB", "BatchTransformCB", "SingleBatchCB",
+    "BaseLearner", "TrainCB", "MomentumCB", "OneCycleCB", "BatchSchedCB", "EpochSchedCB", "BaseSchedCB", "RecorderCB",
+    "HasLearnCB", "GradAccumCB", "GradClipCB", "EMACB", "CheckpointCB", "load_weights", "MixedPrecision", "CompileCB",
+    "AccelerateCB", "ConvMuon", "HardRowsCB", "MetricsCB", "QuietMetricsCB", "Tracked", "ProgressCB", "EarlyStopCB",
+    "KeepBestCB", "CSVLoggerCB", "TensorBoardCB", "plot_histories", "lr_find", "LRFinderCB", "check", "Finding",
+    "interpret", "infer", "capture_preds", "CapturePreds", "class_name", "show_image_batch", "summary",
+    "ActivationStats", "Hook", "Hooks", "HooksCallback", "append_stats", "get_hist", "get_min", "preserved",
 ]  # fmt: skip

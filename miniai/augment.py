@@ -7,30 +7,58 @@ __all__ = ['RandFlip', 'RandCrop', 'rand_erase', 'rand_copy', 'RandErase', 'Rand
 
 # %% ../nbs/training/06_augment.ipynb #5c78dc2f
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .batches import split_batch
-from .callbacks import AnyLearner, Callback
+from .callbacks import Callback, Handler, Order
 from .core import map_tensors, tensors_in, to_device
 from .inspection import CapturePreds
-from .losses import is_default_loss, loss_is, own_loss, scores
+from .internals.engine import Parts
+from .internals.engine.batches import n_rows, split_batch
+from .internals.engine.losses import Weigher, loss_is, loss_setting, model_loss, scores
+from .loop import BaseLearner
 
 # %% ../nbs/training/06_augment.ipynb #60247c35
 _all_ = [CapturePreds]
 
+# %% ../nbs/training/06_augment.ipynb #900a820e
+def _augmented(tfm: Handler, moves: bool | None, batch: object, parts: Parts) -> object:
+    tensors, images = tensors_in(batch), parts.first_input
+    first = next(i for i, tensor in enumerate(tensors) if tensor is images)  # An autoencoder's target may be it too
+    grids = [
+        i for i, t in enumerate(tensors) if i != first and images.ndim == 4 and t.ndim > 2 and t.shape[-2:] != (1, 1)
+    ]
+    masks = [i for i in grids if tensors[i].shape[-2:] == images.shape[-2:]]
+    misfits = [t for t in tensors_in(parts.targets) if any(t is tensors[i] for i in grids if i not in masks)]
+    if (moves is None and masks) or (moves and misfits):
+        raise ValueError(
+            "This augmentation might leave a mask or another grid of targets behind. If it moves no pixel, set its "
+            "`moves` to False; to move masks of the image's size with it, to True. Otherwise use BatchTransformCB."
+        )
+    if not (moves and masks):
+        tensors[first] = tfm(images)
+    else:
+        layers = [tensors[i].reshape(len(images), -1, *images.shape[-2:]) for i in (first, *masks)]
+        kind = reduce(torch.promote_types, [layer.dtype for layer in layers], torch.float32)
+        moved = tfm(torch.cat([layer.to(kind) for layer in layers], 1)).split([layer.shape[1] for layer in layers], 1)
+        for i, layer in zip((first, *masks), moved):
+            tensors[i] = layer.reshape(*tensors[i].shape[:-2], *layer.shape[-2:]).to(tensors[i].dtype)
+    return map_tensors(lambda _: tensors.pop(0), batch)
+
 # %% ../nbs/training/06_augment.ipynb #333ea9db
 class _Augmentation(nn.Module):
     augment: Callable[[Tensor], Tensor]
+    moves = True
 
     def forward(self, x: Any) -> Any:
         if not self.training:
             return x
         if not isinstance(x, Tensor):
-            return (self(x[0]), *x[1:])
+            return _augmented(self, self.moves, x, Parts(x[:1], {}, x[1:]))
         if x.ndim != 4:
             raise ValueError(f"{type(self).__name__} needs (images, channels, height, width), not {tuple(x.shape)}.")
         return self.augment(x)
@@ -97,6 +125,8 @@ def rand_copy(x: Tensor, pct: float = 0.2, max_num: int = 4) -> Tensor:
 
 
 class _Patching(_Augmentation):
+    moves = False
+
     def __init__(self, pct: float = 0.2, max_num: int = 4) -> None:
         super().__init__()
         self.pct, self.max_num = pct, max_num
@@ -116,7 +146,7 @@ class RandCopy(_Patching):
         return rand_copy(x, self.pct, self.max_num)
 
 # %% ../nbs/training/06_augment.ipynb #b48a3104
-def _swapped(batch: Any, old: Tensor, new: Tensor, which: int = 0) -> Any:
+def _swapped(batch: object, old: Tensor, new: Tensor, which: int = 0) -> object:
     tensors = tensors_in(batch)  # An autoencoder's input and target may be one tensor
     tensors[[i for i, tensor in enumerate(tensors) if tensor is old][which]] = new
     return map_tensors(lambda _: tensors.pop(0), batch)
@@ -125,23 +155,21 @@ def _swapped(batch: Any, old: Tensor, new: Tensor, which: int = 0) -> Any:
 class AugmentCB(Callback):
     "Pass the images of each training batch through `tfms`, in turn."
 
-    order = 1
+    order = Order.LATE
 
     def __init__(self, *tfms: Callable[[Tensor], Tensor]) -> None:
         self.tfms = tfms
 
-    def before_batch(self, learn: AnyLearner) -> None:
-        if learn.training:
-            images = augmented = split_batch(learn).first_input
-            for tfm in self.tfms:
-                augmented = tfm(augmented)
-            learn.batch = _swapped(learn.batch, images, augmented)
+    def before_batch(self, learn: BaseLearner) -> None:
+        for tfm in self.tfms if learn.training else ():
+            moves = False if tfm in (rand_erase, rand_copy) else getattr(tfm, "moves", None)
+            learn.batch = _augmented(tfm, moves, learn.batch, split_batch(learn))
 
 # %% ../nbs/training/06_augment.ipynb #60f600eb
 class MixUpCB(Callback):
     "Blend each training input and target with another's, in shares drawn from Beta(`alpha`, `alpha`)."
 
-    order = 2
+    order = Order.LATER
 
     def __init__(self, alpha: float = 0.4) -> None:
         self.alpha = alpha
@@ -149,27 +177,31 @@ class MixUpCB(Callback):
     def _blend(self, x: Tensor) -> Tensor:
         return x.lerp(x[self.partner], self.share.view(-1, *[1] * (x.ndim - 1)).to(x.dtype))
 
-    def before_batch(self, learn: AnyLearner) -> None:
+    def before_batch(self, learn: BaseLearner) -> None:
         if learn.training:
-            x = split_batch(learn).first_input
+            if not (x := split_batch(learn).first_input).is_floating_point():
+                raise ValueError(f"MixUp blends floats, and the inputs are {x.dtype}. Token ids cannot be blended.")
             share = torch.distributions.Beta(self.alpha, self.alpha).sample([len(x)])
             self.share, self.partner = to_device([share.minimum(1 - share), torch.randperm(len(x))], x.device)
             learn.batch = _swapped(learn.batch, x, self._blend(x))
 
-    def around_get_loss(self, learn: AnyLearner, run: Callable[[], None]) -> None:
+    def around_get_loss(self, learn: BaseLearner, run: Callable[[], None]) -> None:
         if not learn.training:
             return run()
-        models_own = is_default_loss(learn.loss_func) and own_loss(learn.preds) is not None
-        if models_own or loss_is(learn.loss_func, F.nll_loss, nn.NLLLoss):
+        if model_loss(learn, split_batch(learn)) is not None or loss_is(learn.loss_func, F.nll_loss, nn.NLLLoss):
             raise ValueError("MixUp needs a loss_func that takes blended targets, such as F.cross_entropy.")
         batch, (target, *_) = learn.batch, split_batch(learn).targets
         soft = target
         if not target.is_floating_point():
-            if target.is_cpu and target.min() < 0:
+            if target.is_cpu and ((target < 0) | (target == Weigher(learn.loss_func).ignored)).any():
                 raise ValueError("MixUp cannot blend ignored labels. Leave those rows out of the training data.")
-            soft = F.one_hot(target, scores(learn.preds).shape[1]).movedim(-1, 1).float()
+            soft = F.one_hot(target.long(), scores(learn.preds).shape[1]).movedim(-1, 1).float()
         learn.batch = _swapped(batch, target, self._blend(soft), which=-1)
         try:
             run()
         finally:
             learn.batch = batch
+
+    def after_loss(self, learn: BaseLearner) -> None:
+        if learn.training and loss_setting(learn.loss_func, "weight") is not None and learn.record.share == 1:
+            learn.record.weight = n_rows(learn.record.parts)  # For soft labels, class weights do not enter the divisor

@@ -7,7 +7,6 @@ __all__ = ['MakeLayer', 'conv', 'collate_device', 'def_device', 'to_device']
 
 # %% ../nbs/02_conv.ipynb #87893f66
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from torch import nn
 from torch.utils.data import default_collate
@@ -42,6 +41,6 @@ def conv(
     return nn.Sequential(nn.Conv2d(ni, nf, ks, stride, padding=ks // 2, bias=bias), *after)
 
 # %% ../nbs/02_conv.ipynb #689648e8
-def collate_device(rows: Sequence[Any]) -> Any:
+def collate_device(rows: Sequence[object]) -> object:
     "Collate `rows` into a batch on `def_device`."
     return to_device(default_collate(list(rows)), def_device)

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 from torch import Tensor, nn, optim
 
+from .internals.engine.optimizers import default_rate
+
 # %% ../nbs/training/07_finetune.ipynb #caf9bfd4
 def freeze(model: nn.Module, but: nn.Module | Iterable[nn.Module] = ()) -> None:
     "Stop all of `model` from training, except the modules in `but`."
@@ -30,7 +32,7 @@ def grouped(
     if "lr" in getattr(opt_func, "keywords", {}):
         raise ValueError("grouped sets the rates itself. Take lr out of the partial, and give it to Learner or fit.")
 
-    def make(params: Iterable[Tensor], lr: float) -> optim.Optimizer:
+    def make(params: Iterable[Tensor], lr: float = default_rate(opt_func) or 0.1) -> optim.Optimizer:
         factor_of = dict.fromkeys(params, 1.0)
         for module, factor in factors.items():
             if not all(param in factor_of for param in module.parameters()):

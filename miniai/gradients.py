@@ -8,19 +8,20 @@ __all__ = ['GradAccumCB', 'GradClipCB', 'EMACB']
 # %% ../nbs/training/04_gradients.ipynb #b24ddd3f
 from typing import Any
 
-import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from .batches import split_batch
-from .callbacks import AnyLearner, Callback, CancelStepException
-from .losses import is_summed, loss_weigher
-from .momentum import KeptGrads, optimized, params_of
+from .callbacks import Callback, CancelStepException, Order
+from .core import copy_all, map_tensors, widen
+from .internals.engine.finite import all_finite
+from .internals.engine.optimizers import params_of, refuse_closure
+from .loop import BaseLearner
 
-# %% ../nbs/training/04_gradients.ipynb #d2ad82da
-class GradAccumCB(KeptGrads):
+# %% ../nbs/training/04_gradients.ipynb #81646493
+class GradAccumCB(Callback):
     "Step once for every `n` batches, as if they had been one."
 
-    order = -2
+    order = Order.ACCUMULATION
 
     def __init__(self, n: int) -> None:
         if not isinstance(n, int) or n < 1:
@@ -32,54 +33,65 @@ class GradAccumCB(KeptGrads):
         self.sums: dict[int, Tensor] = {}
         self.count, self.weight, self.last_loss, self.flushing = 0, 0.0, None, False
 
-    def before_epoch(self, learn: AnyLearner) -> None:
+    def before_epoch(self, learn: BaseLearner) -> None:
+        refuse_closure(learn, self)
         self._empty()
-        self.weigh, self.summed = loss_weigher(learn.loss_func, learn.model), is_summed(learn.loss_func)
 
-    def _add(self, learn: AnyLearner) -> None:
-        weight = getattr(learn, "shared_weight", None) or self.weigh(split_batch(learn))
-        for i, param in enumerate(self.params):
-            if param.grad is not None:
-                grad, param.grad = param.grad.mul_(1 if self.summed else weight), None
+    def _add(self, learn: BaseLearner) -> None:
+        weight = float(learn.record.weight)
+        for i, param in enumerate(learn.params()):
+            grad, param.grad = param.grad, None
+            if grad is not None and weight:
+                grad.mul_(1 if learn.record.summed else weight)
                 self.sums[i] = self.sums[i].to(grad.device).add_(grad) if i in self.sums else grad
-        self.count, self.weight, self.last_loss = self.count + 1, self.weight + weight, learn.loss.detach()
+        self.count, self.weight = self.count + 1, self.weight + weight
+        self.last_loss = map_tensors(Tensor.detach, learn.loss) if weight else self.last_loss
 
-    def before_step(self, learn: AnyLearner) -> None:
+    def before_step(self, learn: BaseLearner) -> None:
         if not self.flushing:
             self._add(learn)
             if self.count < self.n:
                 raise CancelStepException
-        for i, total in self.sums.items():
-            self.params[i].grad = total.to(self.params[i].device).div_(1 if self.summed else self.weight)
+        params, sums, weight = learn.params(), self.sums, self.weight
+        if self.flushing or not learn.record.weight:  # The guards need a loss that belongs to these gradients
+            learn.loss = self.last_loss
         self._empty()
+        if not weight:
+            raise CancelStepException
+        for i, total in sums.items():
+            params[i].grad = total.to(params[i].device).div_(1 if learn.record.summed else weight)
 
-    def after_epoch(self, learn: AnyLearner) -> None:
+    def after_epoch(self, learn: BaseLearner) -> None:
         if self.count:
-            self.flushing, learn.loss = True, self.last_loss
+            self.flushing = True
             learn.take_step()
 
+    def cleanup_epoch(self, learn: BaseLearner) -> None:
+        if learn.ended == "finished":  # A tool sends no `after_epoch`
+            self.after_epoch(learn)
+
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"window": (self.sums, self.count, self.weight, self.last_loss)}
+        return {"window": (self.sums, self.count, self.weight, self.last_loss)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
         self.sums, self.count, self.weight, self.last_loss = state["window"]
 
 # %% ../nbs/training/04_gradients.ipynb #3c11dc97
-class GradClipCB(KeptGrads):
+class GradClipCB(Callback):
     "Scale the gradients down so that their joint norm is at most `max_norm`."
 
-    order = -1
+    order = Order.EARLY
 
     def __init__(self, max_norm: float) -> None:
         if not max_norm > 0:
             raise ValueError(f"max_norm must be above 0, not {max_norm!r}.")
         self.max_norm = max_norm
 
-    def before_step(self, learn: AnyLearner) -> None:
-        nn.utils.clip_grad_norm_(params_of(learn.opt) or optimized(learn), self.max_norm)
+    def before_step(self, learn: BaseLearner) -> None:
+        refuse_closure(learn, self)
+        nn.utils.clip_grad_norm_(params_of(learn.opt) or learn.params(), self.max_norm)
 
-# %% ../nbs/training/04_gradients.ipynb #a8680b1e
+# %% ../nbs/training/04_gradients.ipynb #bcdf2b45
 def _floats(model: nn.Module) -> list[Tensor]:
     return [tensor.detach() for tensor in (*model.parameters(), *model.buffers()) if tensor.is_floating_point()]
 
@@ -96,35 +108,34 @@ class EMACB(Callback):
     ) -> None:
         if not 0 <= decay < 1:
             raise ValueError(f"decay must be at least 0 and below 1, not {decay!r}.")
-        self.decay, self.warm_up, self.steps = decay, warm_up, 0
-        self.average: list[Tensor] = []
-        self.raw: list[Tensor] = []
+        self.decay, self.warm_up = decay, warm_up
+        self.before_fit()
 
-    def before_fit(self, learn: AnyLearner) -> None:
-        self.steps, self.average, self.raw = 0, [], []
+    def before_fit(self, learn: object = None) -> None:
+        self.steps, self.average, self.raw, self.live = 0, list[Tensor](), list[Tensor](), list[Tensor]()
 
-    def before_epoch(self, learn: AnyLearner) -> None:
+    def before_epoch(self, learn: BaseLearner) -> None:
         self.live = _floats(learn.model)
-        if not self.average:
-            self.average = [tensor.clone() for tensor in self.live]
-        self.average = [average.to(tensor.device) for average, tensor in zip(self.average, self.live)]
+        self.average = self.average or [widen(tensor).clone() for tensor in self.live]
+        self.finite = [i for i, pair in enumerate(zip(self.average, self.live)) if all_finite(pair)]
+        self.average = [self.average[i].to(t.device) if i in self.finite else t for i, t in enumerate(self.live)]
         if not learn.training:
             self.raw = [tensor.clone() for tensor in self.live]
-            torch._foreach_copy_(self.live, self.average)
+            copy_all(self.live, self.average)
 
-    def after_step(self, learn: AnyLearner) -> None:
+    def after_step(self, learn: BaseLearner) -> None:
         self.steps += 1
         decay = min(self.decay, (self.steps - 1) / (self.steps + 9)) if self.warm_up else self.decay
-        torch._foreach_lerp_(self.average, self.live, 1 - decay)
+        average, live = [self.average[i] for i in self.finite], [widen(self.live[i]) for i in self.finite]
+        get_ema_multi_avg_fn(decay)(average, live, self.steps)
 
-    def cleanup_epoch(self, learn: AnyLearner) -> None:
-        if self.raw:
-            torch._foreach_copy_(self.live, self.raw)
-        self.raw = []
+    def cleanup_epoch(self, learn: BaseLearner) -> None:
+        raw, self.raw = self.raw, []
+        copy_all(self.live if raw else [], raw)
 
-    def cleanup_fit(self, learn: AnyLearner) -> None:
-        for tensor, average in zip(_floats(learn.model), self.average if self.steps else []):
-            tensor.copy_(average)
+    def cleanup_fit(self, learn: BaseLearner) -> None:
+        if self.steps:
+            copy_all(_floats(learn.model), self.average)
         self.steps = 0
 
     def state_dict(self) -> dict[str, Any]:
@@ -132,4 +143,4 @@ class EMACB(Callback):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps = state["steps"]
-        self.average = [saved.to(own.device) for saved, own in zip(state["average"], self.average or state["average"])]
+        self.average = [saved.to(own.device) for saved, own in zip(state["average"], self.live or state["average"])]

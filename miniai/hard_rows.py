@@ -8,16 +8,19 @@ __all__ = ['HardRowsCB']
 # %% ../nbs/scale/07_hard_rows.ipynb #f9cf7110
 import math
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.utils.data import RandomSampler, SequentialSampler
 
-from .batches import split_batch
-from .callbacks import AnyLearner, Callback, n_processes
-from .core import to_device
+from .callbacks import Callback, Order, gather
+from .core import is_labels, to_device
 from .internals.data.sampling import is_plain, like
-from .losses import loss_setting, scores
+from .internals.engine.batches import split_batch
+from .internals.engine.losses import Weigher, loss_setting, scores
+from .loop import BaseLearner
 
 # %% ../nbs/scale/07_hard_rows.ipynb #df8c493c
 class _Draw:
@@ -37,39 +40,53 @@ class _Draw:
 class HardRowsCB(Callback):
     "Train a classifier on `share` of the rows in each epoch, mostly those that it finds hard."
 
-    order, in_sweeps = -1, False
+    order, in_sweeps = Order.EARLY, False
     _draw: Any = None
 
     def __init__(self, share: float = 0.4) -> None:
         if not 0 < share <= 1:
             raise ValueError(f"share must be above 0 and at most 1, not {share!r}.")
-        self.share, self.batches_per_step = share, 1 / share
+        self.share = share
 
-    def before_fit(self, learn: AnyLearner) -> None:
+    def before_fit(self, learn: BaseLearner) -> None:
         dl = learn.dls.train
         if not (is_plain(dl) and dl.batch_size):
             raise ValueError("HardRowsCB chooses rows, so it needs a DataLoader with a batch size, and not a stream.")
         if type(dl.sampler) not in (RandomSampler, SequentialSampler) or len(dl.sampler) != len(dl.dataset):
             raise ValueError("HardRowsCB would overrule your sampler. To train on some of the rows, use a Subset.")
-        if n_processes(learn) > 1:
+        if len(gather(learn, None)) > 1:
             raise ValueError("HardRowsCB works in one process only.")
-        self._draw = _Draw(len(dl.dataset), math.ceil(len(dl) / self.batches_per_step), dl.batch_size)
+        self._draw = _Draw(len(dl.dataset), math.ceil(len(dl) / (1 / self.share)), dl.batch_size)
+        self.batches_per_step = Fraction(len(dl), len(self._draw))
         self._loader, self._latest = like(dl, batch_sampler=self._draw), self._draw.difficulty.clone()
 
-    def before_epoch(self, learn: AnyLearner) -> None:
+    def before_epoch(self, learn: BaseLearner) -> None:
         if learn.training:
             learn.dl, self._draw.difficulty = self._loader, self._latest.to("cpu", copy=True)
 
-    def after_predict(self, learn: AnyLearner) -> None:
+    def after_predict(self, learn: BaseLearner) -> None:
         if learn.training:
-            chances, labels = scores(learn.preds).detach().float().softmax(1), split_batch(learn).targets[0]
+            out, (labels, *_) = scores(learn.preds), [*split_batch(learn).targets, None]
+            if not (
+                is_labels(labels)
+                and isinstance(out, Tensor)
+                and out.ndim == 2
+                and labels.ndim == 1
+                and out.shape[1] > 1
+            ):
+                raise ValueError(
+                    "HardRowsCB needs a score for each class, even if binary, and an integer label for each row."
+                )
+            chances, counted = out.detach().float().softmax(1), labels != Weigher(learn.loss_func).ignored
             aim = 1 - loss_setting(learn.loss_func, "label_smoothing", 0) * (1 - 1 / chances.shape[1])
             self._latest, rows = to_device([self._latest, self._draw.batches[learn.iter]], chances.device)
-            self._latest[rows] = (aim - chances.gather(1, labels[:, None])[:, 0]).nan_to_num().clamp_min(0)
+            self._latest[rows] = (aim - chances.gather(1, (labels * counted)[:, None])[:, 0]).nan_to_num().clamp_min(
+                0
+            ) * counted
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Tensor]:
         return {"drawn_by": self._draw.difficulty, "latest": self._latest} if self._draw else {}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
         if state:
             self._draw.difficulty, self._latest = state["drawn_by"], state["latest"]

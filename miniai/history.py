@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .plots import subplots
+from .plots import as_written, subplots
 
 # %% ../nbs/training/09_history.ipynb #d24db239
-Passes = Sequence[Mapping[str, Any]]
+Passes = Sequence[Mapping[str, object]]
 
 
 def _curve(history: Passes, name: str, phase: str) -> np.ndarray:
@@ -43,6 +43,7 @@ def plot_histories(
         ax.locator_params(axis="x", integer=True)
     curves = {line.get_label(): line for ax in axs for line in ax.lines}
     figure.legend(curves.values(), curves, loc="outside right upper")
+    as_written(figure)
     return axs
 
 

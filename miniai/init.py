@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from .activations import Hooks
 from .conv import MakeLayer, conv
-from .core import def_device
+from .core import copy_all, def_device
 from .loop import BatchTransformCB
 from .plots import subplots
 
@@ -74,7 +74,7 @@ def plot_func(f: Callable[[Tensor], Tensor], start: float = -5.0, end: float = 5
 # %% ../nbs/training/02_init.ipynb #30dd077f
 def _standardise(model: nn.Module, watched: nn.Module, layer: Any, xb: Tensor) -> bool:
     seen: list[tuple[Tensor, Tensor]] = []
-    before = [(param, param.clone()) for param in layer.parameters()]
+    before = [param.clone() for param in layer.parameters()]
     with Hooks([watched], lambda hook, module, inputs, output: seen.append(torch.std_mean(output.float()))):
         for _ in range(50):
             model(xb)
@@ -88,23 +88,21 @@ def _standardise(model: nn.Module, watched: nn.Module, layer: Any, xb: Tensor) -
             if layer.bias is not None:
                 layer.bias.sub_(mean).div_(std)
             layer.weight.div_(std)
-    for param, value in before:
-        param.copy_(value)
+    copy_all(list(layer.parameters()), before)
     return False
 
 
 @torch.no_grad()
 def lsuv_init(model: nn.Module, m: nn.Module, m_in: nn.Module, xb: Tensor) -> bool:
     "Adjust the layer `m_in` until the output of `m` has mean 0 and spread 1 on `xb`. Return whether it got there."
-    buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
+    buffers = [buffer.clone() for buffer in model.buffers()]
     try:
         if not (reached := _standardise(model, m, m_in, xb)):
             instead = "standardised its input" if _standardise(model, m_in, m_in, xb) else "left the layer as it was"
             message = f"{type(m).__name__} did not reach mean 0 and spread 1, so lsuv_init {instead}."
             warnings.warn(message, stacklevel=3)
     finally:
-        for buffer, value in buffers:
-            buffer.copy_(value)
+        copy_all(list(model.buffers()), buffers)
     return reached
 
 # %% ../nbs/training/02_init.ipynb #e97ff302

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Mistake', 'Interpretation', 'interpret']
 
-# %% ../nbs/tools/03_interpretation.ipynb #203fa822
+# %% ../nbs/tools/03_interpretation.ipynb #85dc8680
 import math
+from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,16 +17,22 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.data import SequentialSampler, WeightedRandomSampler
 
-from .batches import split_batch
-from .callbacks import AnyLearner, Callback, gather
-from .core import process_rank, to_cpu
-from .inspection import Table, class_name, look_at
-from .internals.data.sampling import like, sampled_rows
-from .losses import loss_is, loss_setting, own_loss, scores
+from .callbacks import Callback, Order
+from .core import to_cpu
+from .inspection import Table, chosen_loader, class_name
+from .internals.data.sampling import is_plain, like, sampled_rows
+from .internals.engine.batches import split_batch
+from .internals.engine.losses import Weigher, loss_is, scores
+from .internals.state.snapshot import Snapshot
+from .internals.state.twin import look, rereadable
+from .loop import BaseLearner
 from .plots import show_images, subplots
-from .state import preserved
 
-# %% ../nbs/tools/03_interpretation.ipynb #949e2303
+# %% ../nbs/tools/03_interpretation.ipynb #2d1557fa
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# %% ../nbs/tools/03_interpretation.ipynb #8372f5f0
 class Mistake(NamedTuple):
     "One of the rows with the highest loss."
 
@@ -35,38 +42,50 @@ class Mistake(NamedTuple):
     truth: int
     input: Tensor
 
-
+# %% ../nbs/tools/03_interpretation.ipynb #568ee388
 @dataclass(repr=False)
 class Interpretation:
     "What a classifier got right and wrong."
 
     class_names: list[str]
-    confusion: Tensor  # Counts, with a row for each true class and a column for each predicted one
+    truth: Tensor  # For each row that has a label
+    predicted: Tensor
     worst: list[Mistake]
+
+    def _count(self, classes: Tensor) -> Tensor:
+        return classes.bincount(minlength=len(self.class_names))
+
+    @property
+    def confusion(self) -> Tensor:
+        "Counts, with a row for each true class and a column for each predicted one."
+        n = len(self.class_names)
+        return (self.truth * n + self.predicted).bincount(minlength=n * n).view(n, n)
 
     @property
     def precision(self) -> Tensor:
         "For each class, the share of the rows given its name that belong to it."
-        return self.confusion.diag().double() / self.confusion.sum(0).clamp_min(1)
+        return self._count(self.truth[self.truth == self.predicted]).double() / self._count(self.predicted).clamp_min(1)
 
     @property
     def recall(self) -> Tensor:
         "For each class, the share of its rows that were given its name."
-        return self.confusion.diag().double() / self.confusion.sum(1).clamp_min(1)
+        return self._count(self.truth[self.truth == self.predicted]).double() / self._count(self.truth).clamp_min(1)
 
     def by_class(self) -> Table:
         "Each class's precision, recall and number of rows."
-        columns = self.class_names, self.precision.tolist(), self.recall.tolist(), self.confusion.sum(1).tolist()
+        columns = self.class_names, self.precision.tolist(), self.recall.tolist(), self._count(self.truth).tolist()
         return Table([dict(zip(("class", "precision", "recall", "rows"), row)) for row in zip(*columns)])
 
     def most_confused(self, n: int = 5) -> Table:
         "The `n` commonest mistakes."
-        names, wrong = self.class_names, self.confusion.clone().fill_diagonal_(0)
-        pairs = sorted(wrong.nonzero().tolist(), key=lambda pair: -int(wrong[pair[0], pair[1]]))[:n]
-        return Table([{"truth": names[i], "predicted": names[j], "rows": int(wrong[i, j])} for i, j in pairs])
+        pairs = sorted(pair for pair in zip(self.truth.tolist(), self.predicted.tolist()) if pair[0] != pair[1])
+        names, commonest = self.class_names, Counter(pairs).most_common(n)
+        return Table([{"truth": names[i], "predicted": names[j], "rows": rows} for (i, j), rows in commonest])
 
-    def plot_confusion(self) -> Any:
+    def plot_confusion(self) -> "Axes":
         "Draw the confusion matrix."
+        if len(self.class_names) > 2000:
+            raise ValueError("There are over 2,000 classes, too many to draw. Use most_confused().")
         return _plot_confusion(self.confusion.numpy(), self.class_names)
 
     def plot_worst(self, **kwargs: Any) -> None:
@@ -82,7 +101,7 @@ class Interpretation:
         return self.by_class()._repr_html_()
 
 # %% ../nbs/tools/03_interpretation.ipynb #745df116
-def _plot_confusion(counts: np.ndarray, names: list[str]) -> Any:
+def _plot_confusion(counts: np.ndarray, names: list[str]) -> "Axes":
     side = min(2.5 + 0.35 * len(names), 12)
     ax = subplots(figsize=(side, side), layout="constrained")[1][0]
     ax.imshow(counts, cmap="Blues")
@@ -102,12 +121,8 @@ def _as_picture(row: Tensor) -> Tensor:
         raise ValueError(f"These inputs are shaped {tuple(row.shape)}, and are not images. Read them in `worst`.")
     return row.view(side, side) if row.ndim < 2 else row
 
-# %% ../nbs/tools/03_interpretation.ipynb #ac0d3dea
-_BY_DISTANCE: list[Any] = [F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss]
-_BY_DISTANCE += [nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss]
-
-
-def _scores_and_labels(learn: AnyLearner) -> tuple[Tensor, Tensor]:
+# %% ../nbs/tools/03_interpretation.ipynb #a563b29b
+def _scores_and_labels(learn: BaseLearner) -> tuple[Tensor, Tensor]:
     out, (labels, *_) = to_cpu((scores(learn.preds), [*split_batch(learn).targets, None]))
     are_tensors = isinstance(out, Tensor) and isinstance(labels, Tensor) and out.ndim in (1, 2)
     if are_tensors and labels.shape == out.shape and labels[0].numel() > 1 and (labels.sum(1) - 1).abs().max() < 0.01:
@@ -116,87 +131,75 @@ def _scores_and_labels(learn: AnyLearner) -> tuple[Tensor, Tensor]:
         raise ValueError("interpret is for classifiers, with a row of scores and one label for each input.")
     if out.isnan().any():
         raise ValueError("The model's predictions hold NaN, so they name no class. learn.check() can find the source.")
-    out, labels = out.reshape(len(out), -1), labels.flatten()
-    labels = labels.where(labels != loss_setting(learn.loss_func, "ignore_index", -100), -100)
-    if not torch.isin(labels, torch.tensor([-100, *range(n := max(out.shape[1], 2))])).all():
+    out, labels = out.reshape(len(out), -1), labels.flatten().double()
+    labels, n = labels.where(labels != Weigher(learn.loss_func).ignored, -100), max(out.shape[1], 2)
+    if not ((labels == -100) | (labels == labels.round().clamp(0, n - 1))).all():
         raise ValueError(f"interpret is for classifiers, and these labels are not all in 0 to {n - 1}.")
-    uses_loss_func = own_loss(learn.preds) is None and not learn.replaces("get_loss")
-    by_distance = uses_loss_func and loss_is(learn.loss_func, *_BY_DISTANCE)
-    return out.clamp(0, 1) if by_distance and out.shape[1] == 1 else out, labels.long()
+    return out, labels.long()
 
 
-def _as_logits(out: Tensor, are_chances: bool) -> Tensor | None:
-    if not are_chances:
-        return F.pad(out, (1, 0)) if out.shape[1] == 1 else out
-    if out.min() < 0 or out.max() > 1 or (out.shape[1] > 1 and (out.sum(1) - 1).abs().max() >= 0.02):
-        return None
-    return F.pad(out.logit(1e-7), (1, 0)) if out.shape[1] == 1 else out.log()
+def _as_logits(out: Tensor, is_chance: bool) -> Tensor:
+    if out.shape[1] == 1:
+        return F.pad(out.logit(1e-7) if is_chance else out, (1, 0))
+    return out.log() if out.min() >= 0 and (out.sum(1) - 1).abs().max() < 0.02 else out
 
-# %% ../nbs/tools/03_interpretation.ipynb #f40b5e97
+# %% ../nbs/tools/03_interpretation.ipynb #c16ceb79
 class _Tally(Callback):
-    order = math.inf
+    order = Order.LAST
 
-    def __init__(self, n_worst: int, chances: bool) -> None:
-        self.n_worst, self.chances, self.possible, self.confusion = n_worst, chances, True, torch.tensor(0)
-        self.sizes: dict[tuple[int, int], int] = {}  # Of each batch, by its round and its process
-        self.worst: list[tuple[Mistake, tuple[int, int]]] = []  # `row` counts from the start of that batch
+    def __init__(self, n_worst: int, is_chance: bool) -> None:
+        self.n_worst, self.is_chance, self.could_be_chance, self.n_rows = n_worst, is_chance, True, 0
+        self.pairs, self.worst = list[Tensor](), list[Mistake]()
 
-    def after_predict(self, learn: AnyLearner) -> None:
-        if self.possible and not getattr(learn, "filler", False):
-            out, labels = _scores_and_labels(learn)
-            if (logits := _as_logits(out, self.chances)) is None:
-                self.possible = False
-            else:
-                self._add(learn, logits, labels, (learn.iter, process_rank()))
-
-    def _add(self, learn: AnyLearner, out: Tensor, labels: Tensor, place: tuple[int, int]) -> None:
-        n, predicted, counted = out.shape[1], out.argmax(1), labels >= 0
-        self.confusion = self.confusion + (labels * n + predicted)[counted].bincount(minlength=n * n).view(n, n)
-        losses = F.cross_entropy(out, labels, reduction="none").masked_fill_(~counted, -math.inf)
-        to_beat = self.worst[-1][0].loss if len(self.worst) == self.n_worst > 0 else -math.inf
+    def after_predict(self, learn: BaseLearner) -> None:
+        out, labels = _scores_and_labels(learn)
+        self.could_be_chance &= out.shape[1] == 1 and bool(0 <= out.min() <= out.max() <= 1)
+        out, counted = _as_logits(out, self.is_chance), labels >= 0
+        predicted, losses = (
+            out.argmax(1),
+            F.cross_entropy(out, labels, reduction="none").masked_fill_(~counted, -math.inf),
+        )
+        to_beat = self.worst[-1].loss if len(self.worst) == self.n_worst > 0 else -math.inf
         for loss, i in zip(*(part.tolist() for part in losses.topk(min(self.n_worst, len(out))))):
             if loss > to_beat:
                 inputs = split_batch(learn).first_input
                 shown = to_cpu(inputs[i]).clone() if inputs.shape[:1] == out.shape[:1] else torch.empty(0)
-                self.worst.append((Mistake(loss, i, int(predicted[i]), int(labels[i]), shown), place))
-        self.sizes[place], self.worst = len(out), sorted(self.worst, key=lambda m: -m[0].loss)[: self.n_worst]
+                self.worst.append(Mistake(loss, self.n_rows + i, int(predicted[i]), int(labels[i]), shown))
+        self.worst, self.n_classes = sorted(self.worst, key=lambda m: -m.loss)[: self.n_worst], out.shape[1]
+        self.pairs.append(torch.stack([labels, predicted])[:, counted])
+        self.n_rows += len(out)
 
-    def after_epoch(self, learn: AnyLearner) -> None:
-        self.result = None
-        if not all(gather(learn, self.possible)):
-            return
-        confusions, all_sizes, worsts = zip(*gather(learn, (self.confusion, self.sizes, self.worst)))
-        sizes = [item for share in all_sizes for item in share.items()]
-        worst = [
-            mistake._replace(row=mistake.row + sum(size for other, size in sizes if other < place))
-            for share in worsts
-            for mistake, place in share
-        ]
-        confusion = sum(confusions[1:], confusions[0])
-        names = [class_name(learn, label) for label in range(len(confusion))]
-        self.result = Interpretation(names, confusion, sorted(worst, key=lambda m: -m.loss)[: self.n_worst])
+# %% ../nbs/tools/03_interpretation.ipynb #2c8eaf03
+_BY_DISTANCE = (
+    F.mse_loss,
+    F.l1_loss,
+    F.smooth_l1_loss,
+    F.huber_loss,
+    nn.MSELoss,
+    nn.L1Loss,
+    nn.SmoothL1Loss,
+    nn.HuberLoss,
+)
 
-# %% ../nbs/tools/03_interpretation.ipynb #2c70173b
-def _rows_in_order(learn: AnyLearner, dl: Any) -> list[int]:
-    if isinstance(sampler := getattr(dl, "sampler", None), SequentialSampler | None):
+
+def _rows_in_order(learn: BaseLearner, dl: Any) -> list[int]:
+    if not is_plain(dl) or isinstance(dl.sampler, SequentialSampler):
         return []
-    with preserved(learn):
-        rows = sorted(set(sampled_rows(dl) or ()))
-    any_row = isinstance(sampler, WeightedRandomSampler) or getattr(sampler, "replacement", False)
+    with Snapshot(learn, [], weights=False, other=dl):
+        rows = sorted(set(sampled_rows(dl)))
+    any_row = isinstance(dl.sampler, WeightedRandomSampler) or getattr(dl.sampler, "replacement", False)
     return list(range(len(dl.dataset))) if rows and any_row else rows
 
 
-def interpret(
-    learn: AnyLearner,
-    n_worst: int = 8,  # How many of the worst rows to keep
-    dl: Any = None,  # By default, the validation loader
-) -> Interpretation:
-    "A classifier's confusion matrix, scores for each class, and worst rows."
-    source = getattr(learn.dls, "valid", None) if dl is None else dl
-    rows = _rows_in_order(learn, source)
-    with_logits = loss_is(learn.loss_func, F.binary_cross_entropy_with_logits, nn.BCEWithLogitsLoss)
-    tallies = [_Tally(n_worst, chances) for chances in ([False] if with_logits else [True, False])]
-    look_at(learn, like(source, sampler=rows, batch_size=source.batch_size) if rows else dl, tallies)
-    result = next(tally.result for tally in tallies if tally.result)
-    result.worst = [mistake._replace(row=rows[mistake.row]) if rows else mistake for mistake in result.worst]
-    return result
+def interpret(learn: BaseLearner, n_worst: int = 8, dl: Any = None) -> Interpretation:
+    "A classifier's confusion matrix, scores for each class and `n_worst` rows, on `dl` or the validation data."
+    rows = _rows_in_order(learn, dl := rereadable(chosen_loader(learn, dl)))
+    dl = like(dl, sampler=rows, batch_size=dl.batch_size) if rows else dl
+    by_distance = loss_is(learn.loss_func, *_BY_DISTANCE) and not learn.replaces("get_loss")
+    look(learn, dl, tally := _Tally(n_worst, is_chance=by_distance))
+    if not tally.pairs:
+        raise ValueError("There is nothing to interpret: the loader gave no batches.")
+    if tally.could_be_chance and not loss_is(learn.loss_func, F.binary_cross_entropy_with_logits, nn.BCEWithLogitsLoss):
+        look(learn, dl, tally := _Tally(n_worst, is_chance=True))
+    names, (truth, predicted) = [class_name(learn, i) for i in range(tally.n_classes)], torch.cat(tally.pairs, 1)
+    return Interpretation(names, truth, predicted, [m._replace(row=rows[m.row]) if rows else m for m in tally.worst])

@@ -4,11 +4,11 @@
 
 # %% auto #0
 __all__ = ['Learner', 'TrainLearner', 'MomentumLearner', 'standard_cbs', 'BaseLearner', 'BatchTransformCB', 'Callback',
-           'CancelBatchException', 'CancelEpochException', 'CancelFitException', 'CancelStepException', 'DeviceCB',
-           'LRFinderCB', 'MetricsCB', 'MomentumCB', 'ProgressCB', 'QuietMetricsCB', 'SingleBatchCB', 'Tracked',
-           'TrainCB', 'lr_find', 'run_cbs', 'to_cpu', 'with_cbs']
+           'DeviceCB', 'MomentumCB', 'SingleBatchCB', 'TrainCB', 'run_cbs', 'with_cbs', 'CancelBatchException',
+           'CancelEpochException', 'CancelFitException', 'CancelStepException', 'to_cpu', 'LRFinderCB', 'MetricsCB',
+           'ProgressCB', 'QuietMetricsCB', 'Tracked', 'lr_find']
 
-# %% ../nbs/10_learner.ipynb #03378acc
+# %% ../nbs/10_learner.ipynb #ab378a0f
 from typing import Any
 
 import torch.nn.functional as F
@@ -20,55 +20,38 @@ from miniai.callbacks import (
     CancelEpochException,
     CancelFitException,
     CancelStepException,
+    Handler,
+    Order,
     run_cbs,
     with_cbs,
 )
 from .core import to_cpu
 from .diagnosis import check
-from .finite import AutocastGuard, FiniteGuard, RollbackGuard
-from .guards import DataGuard, ModeGuard, ShapeGuard
 from .history import History
 from .inspection import capture_preds, infer, show_image_batch, summary
+from .internals.engine.finite import FiniteGuard, RollbackGuard
+from .internals.engine.guards import DataGuard, FrozenNorms, ShapeGuard
+from .internals.engine.spelling import NameGuard, StepGuard
 from .interpretation import interpret
 from .loop import BaseLearner, BatchTransformCB, DeviceCB, SingleBatchCB
 from .lr_finder import LRFinderCB, lr_find
 from .means import Tracked
 from .metrics import MetricsCB, QuietMetricsCB
-from .momentum import KeptGrads, MomentumCB, scale_grads
+from .momentum import KeptGrads, MomentumCB, shrink_grads
 from .progress import ProgressCB
-from .spelling import NameGuard
 from .steps import TrainCB
 
-# %% ../nbs/10_learner.ipynb #55721573
-_all_ = [
-    BaseLearner,
-    BatchTransformCB,
-    Callback,
-    CancelBatchException,
-    CancelEpochException,
-    CancelFitException,
-    CancelStepException,
-    DeviceCB,
-    LRFinderCB,
-    MetricsCB,
-    MomentumCB,
-    ProgressCB,
-    QuietMetricsCB,
-    SingleBatchCB,
-    Tracked,
-    TrainCB,
-    lr_find,
-    run_cbs,
-    to_cpu,
-    with_cbs,
-]
+# %% ../nbs/10_learner.ipynb #19ac9cad
+_all_ = [BaseLearner, BatchTransformCB, Callback, DeviceCB, MomentumCB, SingleBatchCB, TrainCB, run_cbs, with_cbs]
+_all_ = [CancelBatchException, CancelEpochException, CancelFitException, CancelStepException, to_cpu]
+_all_ = [LRFinderCB, MetricsCB, ProgressCB, QuietMetricsCB, Tracked, lr_find]
 
-# %% ../nbs/10_learner.ipynb #d6722adb
-_GUARDS = (FiniteGuard, RollbackGuard, ModeGuard, AutocastGuard, DataGuard, ShapeGuard, NameGuard)
+# %% ../nbs/10_learner.ipynb #e0264ec3
+_BUILT_IN = (FiniteGuard, RollbackGuard, FrozenNorms, DataGuard, ShapeGuard, NameGuard, StepGuard, KeptGrads)
 
 
 class _LossOnly(QuietMetricsCB):
-    order = -1
+    order = Order.EARLY
 
 
 class Learner(BaseLearner):
@@ -77,60 +60,52 @@ class Learner(BaseLearner):
     def __init__(
         self,
         model: nn.Module,
-        dls: Any,  # Anything with `train` and `valid` loaders
-        loss_func: Any = F.mse_loss,
-        lr: float | None = None,  # 0.1, unless `opt_func` holds a rate
-        opt_func: Any = optim.SGD,  # Makes the optimizer; if None, `opt` is used as you set it
-        cbs: Any = None,  # None, one callback or several
+        dls: object,  # Anything with `train` and `valid` loaders, or the pair of them
+        loss_func: Handler | None = F.mse_loss,
+        lr: float | None = None,  # By default 0.1 for SGD, and any other optimizer's own
+        opt_func: Handler | None = optim.SGD,  # Makes the optimizer; if None, `opt` is used as you set it
+        cbs: object = None,  # None, one callback or several
         check_finite: bool = True,  # Stop before a NaN or an infinity reaches the weights
     ) -> None:
         super().__init__(model, dls, loss_func, lr, opt_func, cbs)
-        self.history = History()
-        self.check_finite = check_finite
-        self._built_in: list[Callback] = [guard() for guard in _GUARDS]
-        self._loss_only = _LossOnly()
+        self.history, self.metrics, self.check_finite = History(), _LossOnly(), check_finite
+        self.built_in = [*(kind() for kind in _BUILT_IN), self.metrics]
 
-    def active_cbs(self) -> list[Any]:
+    def active_cbs(self) -> list[Callback]:
         "The callbacks that run: the built-in ones, and `cbs`."
         cbs = super().active_cbs()
         if any(isinstance(cb, LRFinderCB) for cb in cbs):
             cbs = [cb for cb in cbs if getattr(cb, "in_sweeps", True)]
-        has_metrics = any(isinstance(cb, MetricsCB) for cb in cbs)
-        return [*self._built_in, *([] if has_metrics else [self._loss_only]), *cbs]
+        has_metrics = any(isinstance(cb, MetricsCB) and not isinstance(cb, _LossOnly) for cb in cbs)
+        return [cb for cb in cbs if not (has_metrics and isinstance(cb, _LossOnly))]
 
-    lr_find = lr_find
-    summary = summary
-    show_image_batch = show_image_batch
-    capture_preds = capture_preds
-    infer = infer
-    check = check
-    interpret = interpret
+    lr_find, check, interpret = lr_find, check, interpret
+    summary, show_image_batch, capture_preds, infer = summary, show_image_batch, capture_preds, infer
 
-# %% ../nbs/10_learner.ipynb #3b275fe2
+# %% ../nbs/10_learner.ipynb #f842e147
 class TrainLearner(Learner):
     "A `Learner` to subclass: override `predict`, `get_loss`, `backward`, `step` or `zero_grad`."
 
 
 class MomentumLearner(TrainLearner):
-    "A `Learner` with momentum, which shrinks the gradients after each step instead of clearing them."
+    "A `Learner` with momentum, which keeps the share `mom` of the gradients after each step."
 
     def __init__(
         self,
         model: nn.Module,
-        dls: Any,
-        loss_func: Any = F.mse_loss,
+        dls: object,
+        loss_func: Handler | None = F.mse_loss,
         lr: float | None = None,
-        opt_func: Any = optim.SGD,
-        cbs: Any = None,
-        mom: float = 0.85,  # The share of the gradients that is kept
-        **kwargs: Any,  # Passed to `Learner`
+        opt_func: Handler | None = optim.SGD,
+        cbs: object = None,
+        mom: float = 0.85,
+        check_finite: bool = True,
     ) -> None:
-        super().__init__(model, dls, loss_func, lr, opt_func, cbs, **kwargs)
+        super().__init__(model, dls, loss_func, lr, opt_func, cbs, check_finite)
         self.mom = mom
-        self._built_in.append(KeptGrads())
 
     def zero_grad(self) -> None:
-        scale_grads(self, self.mom)
+        shrink_grads(self, self.mom)
 
 # %% ../nbs/10_learner.ipynb #ee21d867
 def standard_cbs(*metrics: Any, plot: bool = False, **named: Any) -> list[Any]:

@@ -5,22 +5,32 @@
 # %% auto #0
 __all__ = ['LRFinderCB', 'LRSearch', 'lr_find']
 
-# %% ../nbs/09_lr_finder.ipynb #97ea7330
+# %% ../nbs/09_lr_finder.ipynb #0db402c2
 import math
 import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .callbacks import AnyLearner, Callback, CancelEpochException, CancelFitException
-from .core import is_main_process
-from .finite import all_finite
+from .callbacks import Callback, CancelEpochException, CancelFitException, Order
+from .core import is_main_process, tool_seed
+from .internals.engine.finite import all_finite
+from .internals.engine.losses import record_of
+from .internals.engine.optimizers import params_of
+from .internals.state.holdings import Holdings, capture, restore
+from .internals.state.snapshot import Snapshot
+from .internals.state.twin import rehearsal, rereadable
+from .loop import BaseLearner
 from .plots import subplots
-from .state import borrowed, rereadable, snapshot, snapshot_weights
+
+# %% ../nbs/09_lr_finder.ipynb #d3c676de
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # %% ../nbs/09_lr_finder.ipynb #fb4c7e09
 def _exploded(losses: Sequence[float], max_mult: float) -> bool:
@@ -30,7 +40,7 @@ def _exploded(losses: Sequence[float], max_mult: float) -> bool:
     return min(losses[-2:]) > best + max_mult * max(start - best, 1e-5 * abs(start))
 
 
-def _plot_sweep(lrs: Sequence[float], losses: Sequence[float], ax: Any) -> Any:
+def _plot_sweep(lrs: Sequence[float], losses: Sequence[float], ax: "Axes | None") -> "Axes":
     ax = ax or subplots(figsize=(6, 3.4), layout="constrained")[1][0]
     ax.plot(lrs, losses, label="sweep")
     ax.set(xscale="log", xlabel="learning rate", ylabel="loss")
@@ -38,91 +48,88 @@ def _plot_sweep(lrs: Sequence[float], losses: Sequence[float], ax: Any) -> Any:
         ax.set_ylim(min(losses) - drop / 4, min(losses) + 2 * drop)
     return ax
 
-# %% ../nbs/09_lr_finder.ipynb #addf3498
+# %% ../nbs/09_lr_finder.ipynb #3f35b6a3
 class LRFinderCB(Callback):
-    "Multiply the rate by `lr_mult` after each step until the loss is `max_mult` times its best, then undo it all."
+    "Multiply the rate by `lr_mult`, or `gamma`, after each step until the loss is `max_mult` times its best."
 
-    _restore: Callable[[], None] | None = None
+    order, in_tools = Order.FIRST, False
+    _snapshot: Any = None
 
-    def __init__(
-        self,
-        lr_mult: float = 1.3,
-        max_mult: float = 3,
-        gamma: float | None = None,  # Another name for `lr_mult`
-    ) -> None:
+    def __init__(self, lr_mult: float = 1.3, max_mult: float = 3, gamma: float | None = None) -> None:
         self.lr_mult, self.max_mult = gamma or lr_mult, max_mult
 
-    def before_fit(self, learn: AnyLearner) -> None:
+    def before_fit(self, learn: BaseLearner) -> None:
         self.lrs: list[float] = []
         self.losses: list[float] = []
-        self._restore, self._guarded = snapshot_weights(learn), getattr(learn, "check_finite", False)
-        self._opt_state = deepcopy(learn.opt.state_dict()) if learn.opt and learn.opt_func is None else None
+        self._snapshot = Snapshot(learn, [])
+        self._snapshot.callback(setattr, learn, "check_finite", getattr(learn, "check_finite", False))
         learn.check_finite = False
 
-    def before_epoch(self, learn: AnyLearner) -> None:
+    def before_epoch(self, learn: BaseLearner) -> None:
         if not learn.training:
             raise CancelEpochException
 
-    def after_step(self, learn: AnyLearner) -> None:
+    def after_loss(self, learn: BaseLearner) -> None:
+        self._snapshot.include(params_of(learn.opt))
+
+    def after_step(self, learn: BaseLearner) -> None:
+        if not record_of(learn).weight:  # A batch of padding has no loss
+            return
         if not math.isfinite(loss := learn.loss.item()):
             raise CancelFitException
-        self.lrs.append(learn.opt.param_groups[0]["lr"])
+        self.lrs.append(float(learn.opt.param_groups[0]["lr"]))
         self.losses.append(loss)
         best = min(self.losses)
         if loss > self.max_mult * best if best > 0 else _exploded(self.losses, self.max_mult):
             raise CancelFitException
         for group in learn.opt.param_groups:
-            group["lr"] *= self.lr_mult
+            group["lr"] = group["lr"] * self.lr_mult
 
-    def cleanup_fit(self, learn: AnyLearner) -> None:
-        restore, self._restore = self._restore, None
-        if restore:
-            restore()
-            learn.check_finite = self._guarded
-            if self._opt_state:  # An optimizer of your own outlives the fit
-                learn.opt.load_state_dict(self._opt_state)
+    def cleanup_fit(self, learn: BaseLearner) -> None:
+        snapshot, self._snapshot = self._snapshot, None
+        if snapshot:
+            snapshot.close()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         "Draw the loss against the rate."
         return _plot_sweep(self.lrs, self.losses, ax)
 
-# %% ../nbs/09_lr_finder.ipynb #1aeb295c
+# %% ../nbs/09_lr_finder.ipynb #39404a98
+@dataclass(eq=False)
 class _Trial(Callback):
-    order = math.inf
+    rates: Sequence[float]
+    done: Callable[[BaseLearner, "_Trial"], object] = lambda learn, trial: False  # Asked before each batch
+    start: dict[str, Any] | None = None  # Where an earlier trial ended
+    order, bad_input = Order.FIRST, False
 
-    def __init__(self, rates: Sequence[float], start: Callable[[], None] | None, stop: Any) -> None:
-        self.rates, self.start, self.stop = rates, start, stop
-        self.losses: list[float] = []
-        self.window: list[float] = []  # Several batches make one step, if gradients are accumulated
-        self.bad_input = False
-
-    def before_fit(self, learn: AnyLearner) -> None:
+    def before_fit(self, learn: BaseLearner) -> None:
         if learn.opt is None:
             raise ValueError("lr_find changes the rate of learn.opt, and this learner has no optimizer.")
-        rates = [group["lr"] for group in learn.opt.param_groups]
-        unit = learn.lr if learn.opt_func else max(rates)
-        self.factors = [rate / unit if unit else 1 for rate in rates]
-        self.start = self.start or snapshot(learn)
-        self.start()
+        self.given = [float(group["lr"]) for group in learn.opt.param_groups]
+        self.unit = float(learn.lr) if learn.opt_func else max(self.given)
+        self.losses: list[float] = []
+        self.window: list[float] = []  # Several batches make one step, if gradients are accumulated
 
-    def after_backward(self, learn: AnyLearner) -> None:
-        self.window.append(learn.loss.item())
+    def before_epoch(self, learn: BaseLearner) -> None:
+        if self.start and learn.epoch == 0:
+            restore(Holdings(learn, learn.cbs), self.start)
 
-    def before_step(self, learn: AnyLearner) -> None:
-        if not math.isfinite(learn.loss.item()):
+    def before_batch(self, learn: BaseLearner) -> None:
+        if self.done(learn, self) or len(self.losses) == len(self.rates):
+            raise CancelFitException
+
+    def after_backward(self, learn: BaseLearner) -> None:
+        if not math.isfinite(loss := learn.loss.item()):
             self.bad_input = not all_finite(learn.batch)
             raise CancelFitException
-        self.losses.append(fmean(filter(math.isfinite, self.window)))
-        for group, factor in zip(learn.opt.param_groups, self.factors):
-            group["lr"], self.window = factor * self.rates[len(self.losses) - 1], []
+        self.window.append(loss)
 
-    def after_step(self, learn: AnyLearner) -> None:
-        self.finished = len(self.losses) == len(self.rates) or (self.stop and self.stop(self.losses))
-
-    def cleanup_batch(self, learn: AnyLearner) -> None:
-        if vars(self).pop("finished", False):
-            self.end = snapshot(learn)
-            raise CancelFitException
+    def around_step(self, learn: BaseLearner, run: Callable[[], None]) -> None:
+        self.given += [float(group["lr"]) for group in learn.opt.param_groups[len(self.given) :]]
+        for group, given in zip(learn.opt.param_groups, self.given):
+            group["lr"] = self.rates[len(self.losses)] * (given / self.unit if self.unit else 1)
+        self.losses, self.window = [*self.losses, fmean(self.window)], []
+        run()
 
     @property
     def score(self) -> float:
@@ -130,12 +137,13 @@ class _Trial(Callback):
         return fmean(self.losses[len(self.rates) // 2 :]) if len(self.losses) == len(self.rates) else math.inf
 
 
-def _run(learn: AnyLearner, rates: Sequence[float], start: Any, stop: Any = None, epochs: int | None = None) -> _Trial:
-    trial = _Trial(rates, start, stop)
-    learn.fit(epochs or 2 * len(rates), valid=False, cbs=trial)
+def _run(learn: BaseLearner, seed: int, trial: _Trial, epochs: int | None = None) -> _Trial:
+    with rehearsal(learn, seed) as twin:
+        twin.lr = learn.lr
+        twin.fit(epochs or 2 * len(trial.rates), valid=False, cbs=trial)
     return trial
 
-# %% ../nbs/09_lr_finder.ipynb #c115f3c7
+# %% ../nbs/09_lr_finder.ipynb #6c933a67
 def _next_rate(scores: dict[float, float]) -> float:
     rates = sorted(scores)
     best = rates.index(min(rates, key=scores.__getitem__))
@@ -157,51 +165,63 @@ def _bottom(rates: Sequence[float], losses: list[float]) -> float:
     return max(rates[int(smooth.argmin())], rates[len(losses) - 1] / 200)
 
 
-def _best_start(learn: AnyLearner, sweep: _Trial) -> tuple[dict[float, float], float, Any]:
-    rate = _bottom(sweep.rates, sweep.losses) / 2
+def _best_start(run: Callable[[_Trial], _Trial], rate: float) -> tuple[dict[float, float], dict[str, Any]]:
     scores: dict[float, float] = {}
-    for _ in range(5):
-        trial = _run(learn, [rate] * 22, sweep.start)
-        if trial.score <= min(scores.values(), default=math.inf):
-            winner = rate, getattr(trial, "end", None)
-        scores[rate] = trial.score
-        rate = _next_rate(scores)
-    return scores, *winner
+    winner: dict[str, Any] = {}
 
-# %% ../nbs/09_lr_finder.ipynb #b5bf142a
+    def keep_if_best(learn: BaseLearner, trial: _Trial) -> None:
+        if trial.score < min(scores.values(), default=math.inf):
+            winner.clear()  # First, so that there are never two copies
+            winner.update(deepcopy(capture(Holdings(learn, learn.cbs))))
+
+    for _ in range(5):
+        scores[rate] = run(_Trial([rate] * 22, keep_if_best)).score
+        rate = _next_rate(scores)
+    return scores, winner
+
+# %% ../nbs/09_lr_finder.ipynb #a89a2c3e
 def _centre(scores: dict[float, float], first_loss: float) -> float:
     behind = np.array(list(scores.values())) - min(scores.values())
     weights = np.exp(-behind / (0.05 * abs(first_loss - min(scores.values())) + 1e-30))
     return math.exp(np.average(np.log(list(scores)), weights=weights))
 
 
-def _lasting_rate(learn: AnyLearner, rate: float, start: Any, first_loss: float) -> float:
-    same, slower = (_run(learn, [lr] * 25, start).score for lr in (rate, rate / 4))
+def _lasting_rate(run: Callable[[_Trial], _Trial], rate: float, start: dict[str, Any], first_loss: float) -> float:
+    same, slower = (run(_Trial([lr] * 25, start=start)).score for lr in (rate, rate / 4))
     tolerated, gained = 0.15 * max(first_loss - slower, 0), same - slower
     if gained <= tolerated:
         return math.inf
     return rate / 4 ** (1 - tolerated / gained if math.isfinite(gained) else 1)
 
-# %% ../nbs/09_lr_finder.ipynb #aed8867b
+# %% ../nbs/09_lr_finder.ipynb #b823449e
 @dataclass(repr=False)
 class LRSearch:
     "What `lr_find` saw, and the rate that it suggests."
 
     lrs: list[float]  # Of the sweep
     losses: list[float]
-    suggestion: float | None = None
     reason: str = ""  # Why there is no suggestion
     trials: dict[float, float] = field(default_factory=dict)  # The loss that each short trial reached
+    _rate: float = math.nan
+
+    @property
+    def suggestion(self) -> float:
+        "The rate to use."
+        if self.reason:
+            raise ValueError(repr(self))
+        return self._rate
 
     def __repr__(self) -> str:
-        if self.suggestion is None:
-            return f"No learning rate to suggest: {self.reason}"
-        return f"Suggested learning rate: {self.suggestion:.2g}"
+        return (
+            f"No learning rate to suggest: {self.reason}"
+            if self.reason
+            else f"Suggested learning rate: {self._rate:.2g}"
+        )
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         "Draw the sweep, the trials and the suggestion."
         ax = _plot_sweep(self.lrs, self.losses, ax)
-        if self.suggestion is not None:
+        if not self.reason:
             ax.plot(list(self.trials), list(self.trials.values()), "o", color="C2", label="short trials")
             ax.axvline(self.suggestion, color="C1", linestyle="--", label=f"suggestion: {self.suggestion:.2g}")
             low, high = ax.get_ylim()
@@ -210,26 +230,21 @@ class LRSearch:
         return ax
 
 
-def _search(learn: AnyLearner, rates: list[float], max_mult: float, max_epochs: int | None) -> LRSearch:
-    sweep = _run(learn, rates, None, lambda losses: _exploded(losses, max_mult), max_epochs)
-    found = LRSearch(rates[: len(sweep.losses)], sweep.losses)
+def _search(run: Callable[[_Trial], _Trial], sweep: _Trial) -> LRSearch:
+    seen = partial(LRSearch, list(sweep.rates[: len(sweep.losses)]), sweep.losses)
     if sweep.bad_input or not sweep.losses:
-        found.reason = "the data holds NaN or infinity." if sweep.bad_input else "no step had a finite loss."
-        return found
-    found.trials, rate, end = _best_start(learn, sweep)
-    scores = list(found.trials.values())
-    if end is None:
-        found.reason = "the loss was not finite at any rate tried. Scale the data, or lower start_lr."
-    elif math.isclose(min(scores), max(scores), rel_tol=1e-7):
-        found.reason = "the curve is flat: the loss is the same at every rate. Do the weights get any gradient?"
-    else:
-        first_loss = fmean(sweep.losses[:3])
-        found.suggestion = 0.8 * min(_centre(found.trials, first_loss), _lasting_rate(learn, rate, end, first_loss))
-    return found
+        return seen("the data holds NaN or infinity." if sweep.bad_input else "no step had a finite loss.")
+    scores, winner = _best_start(run, _bottom(sweep.rates, sweep.losses) / 2)
+    if not winner:
+        return seen("the loss was not finite at any rate tried. Scale the data, or lower start_lr.", scores)
+    if math.isclose(min(scores.values()), max(scores.values()), rel_tol=1e-7):
+        return seen("the curve is flat: the loss is the same at every rate. Do the weights get any gradient?", scores)
+    first_loss, best = fmean(sweep.losses[:3]), min(scores, key=scores.__getitem__)
+    return seen("", scores, 0.8 * min(_centre(scores, first_loss), _lasting_rate(run, best, winner, first_loss)))
 
-
+# %% ../nbs/09_lr_finder.ipynb #c0504065
 def lr_find(
-    learn: AnyLearner,
+    learn: BaseLearner,
     gamma: float = 1.6,  # The sweep's growth at each step
     max_mult: float = 3,  # The sweep ends when the loss has risen this many times as far as it fell
     start_lr: float = 1e-6,
@@ -240,11 +255,10 @@ def lr_find(
     if not (gamma > 1 and 0 < start_lr < 100):
         raise ValueError(f"lr_find needs gamma above 1 and start_lr between 0 and 100, not {gamma} and {start_lr}.")
     rereadable(learn.dls.train)
-    with borrowed(learn):
-        learn.check_finite = False
-        rates = [start_lr * gamma**i for i in range(math.ceil(math.log(100 / start_lr, gamma)))]
-        found = _search(learn, rates, max_mult, max_epochs)
-    if found.suggestion is None:  # `fit(lr=None)` would go ahead at the learner's own rate
+    rates = [start_lr * gamma**i for i in range(math.ceil(math.log(100 / start_lr, gamma)))]
+    run = partial(_run, learn, tool_seed())
+    found = _search(run, run(_Trial(rates, lambda _, trial: _exploded(trial.losses, max_mult)), max_epochs))
+    if found.reason:
         warnings.warn(repr(found), stacklevel=2)
     if plot and is_main_process():
         found.plot()

@@ -9,99 +9,103 @@ __all__ = ['HasLearnCB', 'RecorderCB', 'total_steps', 'BaseSchedCB', 'BatchSched
 # %% ../nbs/training/03_sgd.ipynb #fbf011a2
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
-from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
+from torch.optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
 
-from .callbacks import AnyLearner, Callback
+from .callbacks import Callback, Handler, Order
+from .core import map_tensors
 from .gradients import EMACB, GradAccumCB, GradClipCB
 from .internals.data.sampling import known_length
-from .plots import subplots
+from .internals.engine.feeding import direction
+from .loop import BaseLearner
+from .plots import as_written, subplots
 
 # %% ../nbs/training/03_sgd.ipynb #159bb204
 _all_ = [EMACB, GradAccumCB, GradClipCB]
 
 # %% ../nbs/training/03_sgd.ipynb #ca927d3d
 class HasLearnCB(Callback):
-    "A callback that has the learner as `self.learn` during a fit."
+    "A callback that has the learner as `self.learn`."
 
-    def before_fit(self, learn: AnyLearner) -> None:
+    def before_fit(self, learn: BaseLearner) -> None:
         self.learn = learn
-
-    def cleanup_fit(self, learn: AnyLearner) -> None:
-        self.learn = None
 
 
 class RecorderCB(HasLearnCB):
     "Record `fn(self)` in `recs` at each step, for each named function."
 
-    order, in_tools = 1, False
+    order, in_tools = Order.LATE, False
 
-    def __init__(self, **fns: Callable[[Any], Any]) -> None:
+    def __init__(self, **fns: Handler) -> None:
         self.fns = fns
 
-    def before_fit(self, learn: AnyLearner) -> None:
+    def before_fit(self, learn: BaseLearner) -> None:
         super().before_fit(learn)
-        self.recs: dict[str, list[Any]] = {name: [] for name in self.fns}
+        self.recs: dict[str, list[object]] = {name: [] for name in self.fns}
 
-    def before_step(self, learn: AnyLearner) -> None:
+    def before_step(self, learn: BaseLearner) -> None:
         self.pg = learn.opt.param_groups[0]
         for name, fn in self.fns.items():
-            self.recs[name].append(fn(self))
+            self.recs[name].append(map_tensors(lambda tensor: tensor.detach().clone(), fn(self)))
 
     def plot(self) -> np.ndarray:
         "Draw each record against the steps."
-        _, axs = subplots(1, len(self.recs), figsize=(4.5 * len(self.recs), 2.6), layout="constrained")
+        figure, axs = subplots(1, len(self.recs), figsize=(4.5 * len(self.recs), 2.6), layout="constrained")
         for (name, values), ax in zip(self.recs.items(), axs):
             ax.plot(values)
             ax.set(xlabel="step", ylabel=name)
+        as_written(figure)
         return axs
 
 # %% ../nbs/training/03_sgd.ipynb #bc0d3caf
-def total_steps(learn: AnyLearner) -> int:
+def total_steps(learn: BaseLearner) -> int:
     "The number of optimizer steps in the current fit."
     if (n_batches := known_length(learn.dls.train)) is None:
         raise ValueError("The training loader has no length, so give the schedule its own: total_steps=, or T_max=.")
-    per_step = math.prod(getattr(cb, "batches_per_step", 1) for cb in learn.cbs)
+    per_step = math.prod(Fraction(getattr(cb, "batches_per_step", 1)) for cb in learn.cbs)
     return learn.n_epochs * math.ceil(n_batches / per_step)
 
 # %% ../nbs/training/03_sgd.ipynb #68ca6dac
 class BaseSchedCB(Callback):
     "Makes the scheduler `schedo = sched(learn.opt)` for each fit. Subclasses step it."
 
-    order, in_sweeps = 1, False
+    order, in_sweeps = Order.LATE, False
     schedo: Any = None
-    _settings: Any = ()
+    _settings: Sequence[dict[str, object]] = ()
 
-    def __init__(self, sched: Callable[..., Any]) -> None:
+    def __init__(self, sched: Handler) -> None:
         if not callable(sched):
             raise TypeError("Each fit has a new optimizer, so pass a function that makes the scheduler: partial(...).")
         self.sched = sched
 
-    def _length(self, learn: AnyLearner) -> int:
+    def _length(self, learn: BaseLearner) -> int:
         return total_steps(learn)
 
-    def _make(self, learn: AnyLearner) -> Any:
+    def _make(self, learn: BaseLearner, **options: object) -> LRScheduler:
         takes, given = inspect.signature(self.sched).parameters, getattr(self.sched, "keywords", {})
         open_ended = [name for name in ("total_steps", "T_max") if name in takes and not {name, "epochs"} & set(given)]
-        return self.sched(learn.opt, **{name: max(1, self._length(learn)) for name in open_ended})
+        options = options | {name: max(1, self._length(learn)) for name in open_ended} | given
+        total, share = options.get("total_steps"), takes["pct_start"].default if "pct_start" in takes else 0
+        if isinstance(total, int) and share * total in (1, total):  # OneCycleLR would divide by a phase of no length
+            options["pct_start"] = share * (1 - 1e-9)
+        return self.sched(learn.opt, **options)
 
-    def before_fit(self, learn: AnyLearner) -> None:
+    def before_fit(self, learn: BaseLearner) -> None:
         self._settings = [dict(group) for group in learn.opt.param_groups] if learn.opt_func is None else ()
+        for group in learn.opt.param_groups:
+            group["lr"] = group["lr"] * 1  # A tensor would be changed in place
         self.schedo = self._make(learn)
         planned = getattr(self.schedo, "total_steps", math.inf)
         if True in learn.passes and known_length(learn.dls.train) and planned < (needed := self._length(learn)):
             raise ValueError(f"The schedule has {planned} steps and this fit has {needed}. Leave out total_steps.")
 
-    def _step(self, learn: AnyLearner) -> None:
-        if learn.training:
-            self.schedo.step()
-
-    def cleanup_fit(self, learn: AnyLearner) -> None:
-        for group, settings in zip(getattr(learn.opt, "param_groups", ()), self._settings):
+    def cleanup_fit(self, learn: BaseLearner) -> None:
+        for group, settings in zip(learn.opt.param_groups if self._settings else (), self._settings):
             group.clear()
             group.update(settings)
         self._settings = ()
@@ -117,23 +121,39 @@ class BaseSchedCB(Callback):
 class BatchSchedCB(BaseSchedCB):
     "Step the scheduler after each optimizer step."
 
-    def after_step(self, learn: AnyLearner) -> None:
+    def after_step(self, learn: BaseLearner) -> None:
         if isinstance(self.schedo, ReduceLROnPlateau):
             raise TypeError("ReduceLROnPlateau follows the validation loss, so it belongs in EpochSchedCB.")
-        self._step(learn)
+        self.schedo.step()
 
 
 class EpochSchedCB(BaseSchedCB):
-    "Step the scheduler after each epoch."
+    "Step the scheduler after each epoch. `ReduceLROnPlateau` is given the metric `monitor`."
 
-    def _length(self, learn: AnyLearner) -> int:
+    def __init__(self, sched: Handler, *, monitor: str = "loss") -> None:
+        super().__init__(sched)
+        self.monitor = monitor
+
+    def before_fit(self, learn: BaseLearner) -> None:
+        super().before_fit(learn)
+        if not isinstance(self.schedo, ReduceLROnPlateau):
+            if self.monitor != "loss":
+                raise ValueError(f"Only ReduceLROnPlateau has anything to monitor, not {type(self.schedo).__name__}.")
+        elif (best := direction(learn.metrics.all_metrics, self.monitor)) not in (None, self.schedo.mode):
+            raise ValueError(
+                f"The scheduler has mode={self.schedo.mode!r}, and {self.monitor!r} is best at its {best}. "
+                "Change the mode, or name another metric with monitor=."
+            )
+
+    def _length(self, learn: BaseLearner) -> int:
         return learn.n_epochs
 
-    def after_epoch(self, learn: AnyLearner) -> None:
-        if not isinstance(self.schedo, ReduceLROnPlateau):
-            self._step(learn)
-        elif learn.training == learn.passes[-1]:
-            self.schedo.step(learn.history[-1]["loss"])
+    def after_epoch(self, learn: BaseLearner) -> None:
+        if isinstance(self.schedo, ReduceLROnPlateau):
+            if learn.training == learn.passes[-1]:
+                self.schedo.step(learn.history[-1][self.monitor])
+        elif learn.training:
+            self.schedo.step()
 
 # %% ../nbs/training/03_sgd.ipynb #6dd80243
 class OneCycleCB(BatchSchedCB):
@@ -143,11 +163,8 @@ class OneCycleCB(BatchSchedCB):
         super().__init__(partial(OneCycleLR, **kwargs))
         self.max_lr, self.kwargs = max_lr, kwargs
 
-    def _make(self, learn: AnyLearner) -> OneCycleLR:
+    def _make(self, learn: BaseLearner, **options: object) -> LRScheduler:
         groups = learn.opt.param_groups
         scale = 1 if self.max_lr is None else self.max_lr / max(group["lr"] for group in groups)
-        defaults: dict[str, Any] = {
-            "cycle_momentum": all("betas" in group or group.get("momentum") for group in groups),
-            "total_steps": self.kwargs.get("total_steps") or max(1, total_steps(learn)),
-        }
-        return OneCycleLR(learn.opt, [scale * group["lr"] for group in groups], **defaults | self.kwargs)
+        cycles = all("betas" in group or group.get("momentum") for group in groups)
+        return super()._make(learn, max_lr=[scale * group["lr"] for group in groups], cycle_momentum=cycles)

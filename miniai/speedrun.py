@@ -8,7 +8,7 @@ __all__ = ['RECIPES', 'quick_cnn', 'Recipe', 'speedrun', 'mirrored_scores']
 # %% ../nbs/scale/08_speedrun.ipynb #c54fbf34
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -57,7 +57,9 @@ RECIPES = {
 }
 
 
-def speedrun(dls: Any, recipe: Recipe = RECIPES["quick"], cbs: Any = None, dtype: torch.dtype | None = None) -> Learner:
+def speedrun(
+    dls: object, recipe: Recipe = RECIPES["quick"], cbs: object = None, dtype: torch.dtype | None = None
+) -> Learner:
     "A learner trained on `dls` by `recipe`, with any extra `cbs`. `dtype` overrules the choice of precision."
     augment = AugmentCB(RandFlip(), *([RandCrop(), RandErase(0.3, 1)] if recipe.heavy_augmentation else []))
     model, loss_func = quick_cnn(recipe.widths, recipe.residual), nn.CrossEntropyLoss(label_smoothing=0.1)

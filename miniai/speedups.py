@@ -7,15 +7,16 @@ __all__ = ['fast_dtype', 'MixedPrecision', 'CompileCB']
 
 # %% ../nbs/scale/04_speedups.ipynb #6a5d09d2
 from collections.abc import Callable
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
-from .callbacks import AnyLearner, Callback, CancelStepException
+from .callbacks import Callback, CancelStepException, Order
 from .core import map_tensors
-from .momentum import KeptGrads, optimized, scale_grads
-from .steps import run_with_model
+from .internals.engine.dispatch import run_with_model
+from .loop import BaseLearner
 
 # %% ../nbs/scale/04_speedups.ipynb #5fe91aac
 def fast_dtype(device: str | torch.device) -> torch.dtype | None:
@@ -24,63 +25,64 @@ def fast_dtype(device: str | torch.device) -> torch.dtype | None:
     if kind == "cuda":
         generation = torch.cuda.get_device_capability(device)[0]
         return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else None
-    has_bf16 = kind == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if has_bf16 else None
+    has_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
+    return torch.bfloat16 if kind == "cpu" and torch.backends.mkldnn.is_available() and has_bf16() else None
 
 # %% ../nbs/scale/04_speedups.ipynb #f6155abb
-class MixedPrecision(KeptGrads):
+class MixedPrecision(Callback):
     "Predict in 16 bits if the model's device is quicker that way. A `dtype` overrules the choice."
 
-    order = -3
+    order = Order.PRECISION
+    scaler: Any = None
+    _scaler_state: dict[str, object] = {}
+    _overflowed = False
 
     def __init__(self, dtype: torch.dtype | None = None) -> None:
         if dtype not in (None, torch.float16, torch.bfloat16, torch.float32):
             raise ValueError(f"dtype is torch.bfloat16, torch.float16, torch.float32 or None, not {dtype!r}.")
         self.dtype = dtype
-        self.scaler: Any = None
-        self._scaler_state: dict[str, Any] = {}
 
-    def before_fit(self, learn: AnyLearner) -> None:
-        super().before_fit(learn)
+    def before_fit(self, learn: BaseLearner) -> None:
         self.scaler, self._scaler_state = None, {}
 
-    def before_epoch(self, learn: AnyLearner) -> None:  # By now the model is on its device
+    def before_epoch(self, learn: BaseLearner) -> None:  # By now the model is on its device
         self.device = next(learn.model.parameters(), torch.empty(0)).device
         self.chosen = self.dtype or fast_dtype(self.device) or torch.float32
         if self.chosen is torch.float16 and self.scaler is None:
             self.scaler = torch.amp.GradScaler(self.device.type)
-            self.load_state_dict(super().state_dict() | {"scaler": self._scaler_state})
+            self.load_state_dict({"scaler": self._scaler_state})
 
-    def around_predict(self, learn: AnyLearner, run: Callable[[], None]) -> None:
+    def around_predict(self, learn: BaseLearner, run: Callable[[], None]) -> None:
         if self.chosen is torch.float32:
             return run()
         with torch.autocast(self.device.type, self.chosen):
             run()
-        learn.preds = map_tensors(lambda t: t.float() if t.dtype == self.chosen else t, getattr(learn, "preds", None))
+        learn.preds = map_tensors(lambda t: t.float() if t.dtype == self.chosen else t, learn.preds)
 
-    def around_backward(self, learn: AnyLearner, run: Callable[[], None]) -> None:
+    def around_backward(self, learn: BaseLearner, run: Callable[[], None]) -> None:
         if self.scaler is None:
             return run()
         loss, learn.loss = learn.loss, self.scaler.scale(learn.loss)
-        scale_grads(learn, self.scaler.scale(loss.new_ones(())))  # Any that are left from an earlier batch
+        for grad in [param.grad for param in learn.params() if param.grad is not None]:  # Left from an earlier batch
+            grad.copy_(self.scaler.scale(grad))
         try:
             run()
         finally:
             learn.loss = loss
         scale = self.scaler.get_scale()
-        self.scaler.unscale_(SimpleNamespace(param_groups=[{"params": optimized(learn)}]))
+        self.scaler.unscale_(SimpleNamespace(param_groups=[{"params": learn.params()}]))
         self.scaler.update()
         self._overflowed = self.scaler.get_scale() < scale
 
-    def before_step(self, learn: AnyLearner) -> None:
-        if vars(self).pop("_overflowed", False):
+    def before_step(self, learn: BaseLearner) -> None:
+        if self._overflowed:
+            self._overflowed = False
             raise CancelStepException
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"scaler": self.scaler.state_dict() if self.scaler else self._scaler_state}
+        return {"scaler": self.scaler.state_dict() if self.scaler else self._scaler_state}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
         self._scaler_state = state["scaler"]
         if self.scaler and self._scaler_state:
             self.scaler.load_state_dict(self._scaler_state)
@@ -89,13 +91,18 @@ class MixedPrecision(KeptGrads):
 class CompileCB(Callback):
     "Predict with `torch.compile(model, **kwargs)`."
 
-    order, in_tools = 1, False
+    order, in_tools = Order.LATE, False
+    _pair: tuple[object, object] = None, None  # The model, and its compiled stand-in
 
     def __init__(self, **kwargs: Any) -> None:
         self.kwargs = kwargs
-        self._original: Any = None
 
-    def around_predict(self, learn: AnyLearner, run: Callable[[], None]) -> None:
-        if learn.model is not self._original:
-            self._original, self._compiled = learn.model, torch.compile(learn.model, **self.kwargs)
-        run_with_model(learn, self._compiled, run)
+    def around_predict(self, learn: BaseLearner, run: Callable[[], None]) -> None:
+        if learn.model is not self._pair[0]:
+            self._pair = learn.model, torch.compile(learn.model, **self.kwargs)
+            with suppress(AttributeError):
+                torch._dynamo.config.skip_nnmodule_hook_guards = False
+        run_with_model(learn, self._pair[1], run)
+
+    def cleanup_fit(self, learn: BaseLearner) -> None:
+        self._pair = None, None

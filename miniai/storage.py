@@ -86,7 +86,7 @@ class CheckpointFolder:
     last: Path | None
     state: dict[str, Any] | None
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.path.mkdir(parents=True, exist_ok=True)
         self.lock = FileLock(self.path / "lock")
@@ -127,7 +127,7 @@ class CheckpointFolder:
         self.lock.release()
 
 # %% ../nbs/scale/02_storage.ipynb #b99a1260
-def load_weights(model: nn.Module, path: str | os.PathLike[str]) -> nn.Module:
+def load_weights(model: nn.Module, path: str | Path) -> nn.Module:
     "Load the weights of a checkpoint file, or of a folder's newest, into `model`, and return it in evaluation mode."
     path = Path(path).expanduser()
     state = _read(path) if path.is_file() else (read_newest(path) or (None, None))[1]

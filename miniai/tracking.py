@@ -8,7 +8,6 @@ __all__ = ['Mode', 'EarlyStopCB', 'KeepBestCB', 'CSVLoggerCB', 'TensorBoardCB']
 # %% ../nbs/training/08_tracking.ipynb #23981978
 import csv
 import math
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -19,22 +18,10 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor
 
-from .callbacks import AnyLearner, Callback, CancelFitException
+from .callbacks import Callback, CancelFitException, Order
 from .core import is_main_process, map_tensors
-from .training import accuracy
-
-# %% ../nbs/training/08_tracking.ipynb #906619cc
-_HIGHER = ("Accuracy", "F1Score", "Precision", "Recall", "AUROC", "AUPRC", "R2Score", "BLEUScore", "NoiseRatio")
-_LOWER = ("MeanSquaredError", "Perplexity", "WordErrorRate", "NormalizedEntropy")
-
-
-def _direction(name: str, metric: Any) -> str:
-    kind = type(metric).__name__ if type(metric).__module__.startswith("torcheval.") else ""
-    if name == "loss" or kind.endswith(_LOWER):
-        return "min"
-    if getattr(metric, "fn", None) is accuracy or kind.endswith(_HIGHER):
-        return "max"
-    raise ValueError(f"Cannot tell whether a higher {name!r} is better. Pass mode='max' or mode='min'.")
+from .internals.engine.feeding import direction
+from .loop import BaseLearner
 
 # %% ../nbs/training/08_tracking.ipynb #50f69b91
 Mode = Literal["min", "max"] | None
@@ -52,14 +39,13 @@ class _Monitor(Callback):
     def _reset(self) -> None:
         self.best, self.best_epoch, self.waited = math.nan, None, 0
 
-    def before_fit(self, learn: AnyLearner) -> None:
+    def before_fit(self, learn: BaseLearner) -> None:
         self._reset()
-        metrics = learn.metrics.all_metrics
-        if self.monitor not in metrics:
-            raise ValueError(f"There is no metric {self.monitor!r} to monitor. There are {list(metrics)}.")
-        self.sign = 1 if (self.mode or _direction(self.monitor, metrics[self.monitor])) == "max" else -1
+        if not (known := direction(learn.metrics.all_metrics, self.monitor)) and not self.mode:
+            raise ValueError(f"Cannot tell whether a higher {self.monitor!r} is better. Pass mode='max' or mode='min'.")
+        self.sign = 1 if (self.mode or known) == "max" else -1
 
-    def after_epoch(self, learn: AnyLearner) -> None:
+    def after_epoch(self, learn: BaseLearner) -> None:
         if learn.training != learn.passes[-1]:
             return
         if not isinstance(value := learn.history[-1][self.monitor], int | float):
@@ -69,20 +55,20 @@ class _Monitor(Callback):
             self.best, self.best_epoch, self.waited = value, learn.epoch, 0
         self._judged(learn)
 
-    _judged: Callable[[AnyLearner], None]
+    _judged: Callable[[BaseLearner], None]
     _saved: tuple[str, ...] = ("best", "best_epoch", "waited")
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self._saved}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, object]) -> None:
         vars(self).update(state)
 
 # %% ../nbs/training/08_tracking.ipynb #e102062a
 class EarlyStopCB(_Monitor):
     "End the fit once `monitor` has gone `patience` epochs without improving by more than `min_delta`."
 
-    order = 3  # After the callbacks that record the epoch
+    order = Order.STOPPING
 
     def __init__(self, monitor: str = "loss", patience: int = 3, mode: Mode = None, min_delta: float = 0.0) -> None:
         super().__init__(monitor, mode, min_delta)
@@ -93,7 +79,7 @@ class EarlyStopCB(_Monitor):
         "Whether patience has run out."
         return self.waited >= max(self.patience, 1)
 
-    def _judged(self, learn: AnyLearner) -> None:
+    def _judged(self, learn: BaseLearner) -> None:
         if self.stopped:
             raise CancelFitException
 
@@ -101,23 +87,23 @@ class EarlyStopCB(_Monitor):
 class KeepBestCB(_Monitor):
     "End the fit with the weights of the epoch that had the best `monitor`."
 
-    order, _saved = 2, (*_Monitor._saved, "weights")
+    order, _saved = Order.LATER, (*_Monitor._saved, "weights")
 
     def _reset(self) -> None:
         super()._reset()
         self.weights: dict[str, Tensor] | None = None
 
-    def _judged(self, learn: AnyLearner) -> None:
+    def _judged(self, learn: BaseLearner) -> None:
         if not self.waited:
             self.weights = map_tensors(lambda tensor: tensor.to("cpu", copy=True), learn.model.state_dict())
 
-    def cleanup_fit(self, learn: AnyLearner) -> None:
+    def cleanup_fit(self, learn: BaseLearner) -> None:
         weights, self.weights = self.weights, None
         if weights:
             learn.model.load_state_dict(weights)
 
 # %% ../nbs/training/08_tracking.ipynb #51bf23b1
-def _claim(path: Path, create: Callable[[Path], Any]) -> Path:
+def _claim(path: Path, create: Callable[[Path], object]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     for number in count(1):
         candidate = path if number == 1 else path.with_stem(f"{path.stem}-{number}")
@@ -128,27 +114,27 @@ def _claim(path: Path, create: Callable[[Path], Any]) -> Path:
 
 
 class _Logger(Callback):
-    order, in_sweeps = 2, False
+    order, in_sweeps = Order.LATER, False
     _write: Callable[[dict[str, Any], bool], None]
 
-    def before_fit(self, learn: AnyLearner) -> None:
+    def before_fit(self, learn: BaseLearner) -> None:
         self._first = True
 
-    def after_epoch(self, learn: AnyLearner) -> None:
+    def after_epoch(self, learn: BaseLearner) -> None:
         if is_main_process():
             self._write(learn.history[-1], self._first)
             self._first = False
 
 # %% ../nbs/training/08_tracking.ipynb #6f7b21a2
-def _as_text(cell: Any) -> Any:
+def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
 class CSVLoggerCB(_Logger):
     "Write each fit's history to a new CSV file, at `path` or beside it. `file` is the one last used."
 
-    def __init__(self, path: str | os.PathLike[str] = "runs/log.csv") -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | Path = "runs/log.csv") -> None:
+        self.path = Path(path).expanduser()
 
     def _write(self, row: dict[str, Any], first: bool) -> None:
         if first:
@@ -162,10 +148,10 @@ class TensorBoardCB(_Logger):
 
     _writer: Any = None
 
-    def __init__(self, log_dir: str | os.PathLike[str] = "runs") -> None:
+    def __init__(self, log_dir: str | Path = "runs") -> None:
         if not find_spec("tensorboard"):
             raise ImportError("TensorBoardCB needs TensorBoard: pip install tensorboard")
-        self.log_dir = Path(log_dir)
+        self.log_dir = Path(log_dir).expanduser()
 
     def _write(self, row: dict[str, Any], first: bool) -> None:
         from torch.utils.tensorboard import SummaryWriter
@@ -179,7 +165,7 @@ class TensorBoardCB(_Logger):
                 self._writer.add_scalar(f"{name}/{row['train']}" + f"/{i}" * (len(values) > 1), value, row["epoch"])
         self._writer.flush()
 
-    def cleanup_fit(self, learn: AnyLearner) -> None:
+    def cleanup_fit(self, learn: BaseLearner) -> None:
         writer, self._writer = self._writer, None
         if writer:
             writer.close()

@@ -6,8 +6,7 @@
 __all__ = ['accuracy', 'report', 'fit', 'Dataset', 'get_dls']
 
 # %% ../nbs/03_training.ipynb #3cc6d517
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn, optim
@@ -19,13 +18,13 @@ _all_ = [Dataset, get_dls]
 
 # %% ../nbs/03_training.ipynb #f4dd3e8c
 def accuracy(out: Tensor, yb: Tensor) -> Tensor:
-    "The share of rows whose highest score in `out`, along axis 1, is at the class `yb`."
+    "The share of the labels `yb`, other than -100, that have the highest score along axis 1 of `out`."
     if out.ndim < 2 or out.shape[1] < 2 or out.shape[:1] + out.shape[2:] != yb.shape:
         raise ValueError(
             f"accuracy needs scores shaped (rows, classes) and labels shaped (rows,), not {tuple(out.shape)} and "
             f"{tuple(yb.shape)}. For one score a row, use torcheval's BinaryAccuracy(threshold=0) on logits."
         )
-    return (out.argmax(dim=1) == yb).float().mean()
+    return (out.argmax(dim=1) == yb).sum() / (yb.long() != -100).sum()
 
 
 def report(loss: Tensor, preds: Tensor, yb: Tensor) -> None:
@@ -38,8 +37,8 @@ def fit(
     model: nn.Module,
     loss_func: Callable[[Tensor, Tensor], Tensor],
     opt: optim.Optimizer,
-    train_dl: Iterable[Any],
-    valid_dl: Iterable[Any],
+    train_dl: Iterable[Sequence[Tensor]],
+    valid_dl: Iterable[Sequence[Tensor]],
 ) -> tuple[float, float]:
     "Train a classifier. Print each epoch's validation loss and accuracy, and return the last."
     scores = float("nan"), float("nan")
