@@ -43,11 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--epochs", type=_positive, default=5, help="epochs to train for (default: 5)")
     length.add_argument("--speedrun", choices=list(RECIPES), nargs="?", const="quick", help="train a CNN for speed")
-    parser.add_argument(
-        "--out",
-        type=lambda text: Path(text).expanduser(),
-        help="the folder for the plots (default: a new one in runs/)",
-    )
+    parser.add_argument("--out", type=Path, help="the folder for the plots (default: a new one in runs/)")
     return parser
 
 # %% ../nbs/reference/06_demo.ipynb #e0dee9e3
@@ -74,7 +70,8 @@ def _train(dls: DataLoaders, epochs: int, out: Path) -> None:
     print(f"Final accuracy: {learn.history[-1]['accuracy']:.3f}")
 
     progress.figure().savefig(out / "loss.png")
-    found.plot().figure.savefig(out / "lr_find.png")
+    found.plot()
+    plt.savefig(out / "lr_find.png")
     plt.close()
 
 
@@ -99,7 +96,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         set_seed(options.seed)
         dls = _load(options, flatten=not options.speedrun, normalize=bool(options.speedrun))
-        out = None if options.speedrun else _folder(options.out)
+        out = None if options.speedrun else _folder(options.out and options.out.expanduser())
     except (OSError, ValueError) as error:
         parser.exit(1, f"error: {error}\n")
     if out is None:

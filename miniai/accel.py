@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.utils.data import DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler
 
 from .callbacks import CancelBatchException, Order, gather
 from .core import def_device, is_main_process, process_rank
@@ -32,7 +32,7 @@ _all_ = [CompileCB, MixedPrecision]
 class _Share:
     def __init__(self, learn: BaseLearner, n_processes: int) -> None:
         self.learn, self.dl, self.n, self.rank = learn, learn.dl, n_processes, process_rank()
-        if isinstance(getattr(self.dl, "sampler", None), DistributedSampler):
+        if isinstance(self.dl, DataLoader) and isinstance(self.dl.sampler, DistributedSampler):
             raise ValueError("AccelerateCB shares out the data itself. Use shuffle=True, not a DistributedSampler.")
 
     def __len__(self) -> int:
@@ -66,9 +66,8 @@ class _Share:
 def _pool_loss(learn: BaseLearner, acc: Any) -> None:
     record, weight = learn.record, 0.0 if learn.filler else float(learn.record.weight)
     own = learn.loss * (1 if record.summed else weight) if weight else learn.loss.nan_to_num() * 0
-    total, shared = acc.reduce(
-        torch.tensor([own.item(), weight], dtype=torch.float64, device=acc.device), "sum"
-    ).tolist()
+    pair = torch.tensor([own.item(), weight], dtype=torch.float64, device=acc.device)
+    total, shared = acc.reduce(pair, "sum").tolist()
     if not shared:
         raise CancelBatchException  # Every label, on every process, is ignored
     record.weight, record.share, divisor = shared, weight / shared, 1 if record.summed else shared
@@ -124,11 +123,8 @@ class AccelerateCB(MixedPrecision):
     def before_fit(self, learn: BaseLearner) -> None:
         super().before_fit(learn)
         self._placer.before_fit(learn)
-        self.batches_per_step, self._wrapped, self._trainable = (
-            1 if learn.solo else self.acc.num_processes,
-            None,
-            list[bool](),
-        )
+        self.batches_per_step = 1 if learn.solo else self.acc.num_processes
+        self._wrapped, self._trainable = None, list[bool]()
         if self.batches_per_step > 1:
             if any(param.requires_grad for param in set(optimized(learn)) - set(learn.model.parameters())):
                 raise ValueError("Only the model's gradients are shared. Make any other trained parameters part of it.")
@@ -145,7 +141,7 @@ class AccelerateCB(MixedPrecision):
     def before_epoch(self, learn: BaseLearner) -> None:
         super().before_epoch(learn)
         if self._wrapped is not None:
-            learn.dl = _Share(learn, self.batches_per_step)
+            learn.dl = _Share(learn, self.acc.num_processes)
 
     def before_batch(self, learn: BaseLearner) -> None:
         self._placer.before_batch(learn)

@@ -29,9 +29,8 @@ _all_ = [CapturePreds]
 def _augmented(tfm: Handler, moves: bool | None, batch: object, parts: Parts) -> object:
     tensors, images = tensors_in(batch), parts.first_input
     first = next(i for i, tensor in enumerate(tensors) if tensor is images)  # An autoencoder's target may be it too
-    grids = [
-        i for i, t in enumerate(tensors) if i != first and images.ndim == 4 and t.ndim > 2 and t.shape[-2:] != (1, 1)
-    ]
+    others = [i for i in range(len(tensors)) if i != first and images.ndim == 4]
+    grids = [i for i in others if tensors[i].ndim > 2 and tensors[i].shape[-2:] != (1, 1)]
     masks = [i for i in grids if tensors[i].shape[-2:] == images.shape[-2:]]
     misfits = [t for t in tensors_in(parts.targets) if any(t is tensors[i] for i in grids if i not in masks)]
     if (moves is None and masks) or (moves and misfits):

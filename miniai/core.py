@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['def_device', 'TARGET_NAMES', 'map_tensors', 'tensors_in', 'is_dense', 'is_pandas', 'is_labels', 'attributes',
-           'copy_all', 'to_device', 'widen', 'to_cpu', 'tool_seed', 'set_seed', 'process_rank', 'is_main_process',
-           'expect_error']
+           'preset', 'copy_all', 'to_device', 'widen', 'to_cpu', 'tool_seed', 'set_seed', 'process_rank',
+           'is_main_process', 'expect_error']
 
 # %% ../nbs/reference/01_core.ipynb #6e3c947f
 import random
@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import is_dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,7 +28,7 @@ from torch.nn.utils.rnn import PackedSequence
 def_device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
 
 # %% ../nbs/reference/01_core.ipynb #6ebb42bd
-def map_tensors(fn: Callable[[Tensor], object], x: Any) -> Any:
+def map_tensors(fn: Callable[[Tensor], Any], x: Any) -> Any:
     "A copy of the nested `x` with each tensor `t` replaced by `fn(t)`."
     if isinstance(x, Tensor):
         return fn(x)
@@ -53,15 +54,8 @@ def map_tensors(fn: Callable[[Tensor], object], x: Any) -> Any:
 # %% ../nbs/reference/01_core.ipynb #3891409f
 def tensors_in(x: object) -> list[Tensor]:
     "The tensors of the nested `x`, in order."
-    if isinstance(x, Tensor):
-        return [x]
     found: list[Tensor] = []
-
-    def note(tensor: Tensor) -> Tensor:
-        found.append(tensor)
-        return tensor
-
-    map_tensors(note, x)
+    map_tensors(found.append, x)
     return found
 
 # %% ../nbs/reference/01_core.ipynb #359f21eb
@@ -77,18 +71,17 @@ def is_pandas(data: object) -> bool:
 
 def is_labels(target: object) -> bool:
     "Whether `target` is a tensor of integers."
-    return isinstance(target, Tensor) and target.dtype in (
-        torch.int64,
-        torch.int32,
-        torch.int16,
-        torch.int8,
-        torch.uint8,
-    )
+    return isinstance(target, Tensor) and not (target.is_floating_point() or target.dtype is torch.bool)
 
 
 def attributes(obj: object) -> dict[str, Any]:
     "The attributes of `obj`, if it can have any."
     return getattr(obj, "__dict__", {})
+
+# %% ../nbs/reference/01_core.ipynb #eaecafc1
+def preset(f: object) -> dict[str, Any]:
+    "The keyword arguments that `partial` has filled in for `f`."
+    return f.keywords if isinstance(f, partial) else {}
 
 # %% ../nbs/reference/01_core.ipynb #d7484529
 @torch.no_grad()

@@ -6,7 +6,7 @@
 __all__ = ['MEMORY_BUDGET', 'inplace', 'collate_dict', 'DataLoaders', 'get_grid', 'show_image', 'show_images', 'subplots']
 
 # %% ../nbs/00_datasets.ipynb #42e7937f
-import sys
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -30,11 +30,10 @@ class inplace:
         self.f(batch)
         return batch
 
-    def __getstate__(self) -> dict[str, object]:
-        module, name = getattr(self.f, "__module__", ""), getattr(self.f, "__qualname__", "")
-        if getattr(sys.modules.get(module), name, None) is self:
-            self.f.__qualname__ = f"{name}.f"
-        return vars(self)
+    def __reduce__(self) -> tuple[object, ...]:
+        if inspect.isfunction(self.f) and self.f.__globals__.get(self.f.__qualname__) is self:
+            self.f.__qualname__ += ".f"
+        return inplace, (self.f,)
 
 # %% ../nbs/00_datasets.ipynb #659c5e2b
 MEMORY_BUDGET = 2 * 2**30  # Bytes, for each split
@@ -52,11 +51,8 @@ class collate_dict:
         cache: bool = False,
         memory_budget: int = MEMORY_BUDGET,
     ) -> None:
-        self.layout, self.cache, self.memory_budget = (
-            Layout(x, y, as_tuple, list(class_lists(ds))),
-            cache,
-            memory_budget,
-        )
+        self.layout = Layout(x, y, as_tuple, list(class_lists(ds)))
+        self.cache, self.memory_budget = cache, memory_budget
         self._fetchers: dict[int, tuple[object, object, Fetch]] = {}
 
     def __call__(self, rows: Sequence[Mapping[str, object]]) -> Any:

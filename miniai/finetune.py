@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from torch import Tensor, nn, optim
 
+from .core import preset
 from .internals.engine.optimizers import default_rate
 
 # %% ../nbs/training/07_finetune.ipynb #caf9bfd4
@@ -29,7 +30,7 @@ def grouped(
     opt_func: Callable[..., optim.Optimizer], factors: Mapping[nn.Module, float]
 ) -> Callable[..., optim.Optimizer]:
     "An `opt_func` that multiplies the learning rate of each module in `factors` by its factor."
-    if "lr" in getattr(opt_func, "keywords", {}):
+    if "lr" in preset(opt_func):
         raise ValueError("grouped sets the rates itself. Take lr out of the partial, and give it to Learner or fit.")
 
     def make(params: Iterable[Tensor], lr: float = default_rate(opt_func) or 0.1) -> optim.Optimizer:

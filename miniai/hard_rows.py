@@ -65,24 +65,16 @@ class HardRowsCB(Callback):
             learn.dl, self._draw.difficulty = self._loader, self._latest.to("cpu", copy=True)
 
     def after_predict(self, learn: BaseLearner) -> None:
-        if learn.training:
-            out, (labels, *_) = scores(learn.preds), [*split_batch(learn).targets, None]
-            if not (
-                is_labels(labels)
-                and isinstance(out, Tensor)
-                and out.ndim == 2
-                and labels.ndim == 1
-                and out.shape[1] > 1
-            ):
-                raise ValueError(
-                    "HardRowsCB needs a score for each class, even if binary, and an integer label for each row."
-                )
-            chances, counted = out.detach().float().softmax(1), labels != Weigher(learn.loss_func).ignored
-            aim = 1 - loss_setting(learn.loss_func, "label_smoothing", 0) * (1 - 1 / chances.shape[1])
-            self._latest, rows = to_device([self._latest, self._draw.batches[learn.iter]], chances.device)
-            self._latest[rows] = (aim - chances.gather(1, (labels * counted)[:, None])[:, 0]).nan_to_num().clamp_min(
-                0
-            ) * counted
+        if not learn.training:
+            return
+        out, labels = scores(learn.preds), next(iter(split_batch(learn).targets), torch.empty(0))
+        if not (is_labels(labels) and labels.ndim == 1 and out.ndim == 2 and out.shape[1] > 1):
+            raise ValueError("HardRowsCB needs integer labels and a score for each class, so not a binary loss.")
+        counted = labels != Weigher(learn.loss_func).ignored
+        chances = out.detach().float().softmax(1).gather(1, (labels * counted)[:, None])[:, 0]
+        aim = 1 - loss_setting(learn.loss_func, "label_smoothing", 0) * (1 - 1 / out.shape[1])
+        self._latest, rows = to_device([self._latest, self._draw.batches[learn.iter]], out.device)
+        self._latest[rows] = (aim - chances).nan_to_num().clamp_min(0) * counted
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"drawn_by": self._draw.difficulty, "latest": self._latest} if self._draw else {}

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.data import SequentialSampler, WeightedRandomSampler
+from torch.utils.data import RandomSampler, SequentialSampler, WeightedRandomSampler
 
 from .callbacks import Callback, Order
 from .core import to_cpu
@@ -155,10 +155,8 @@ class _Tally(Callback):
         out, labels = _scores_and_labels(learn)
         self.could_be_chance &= out.shape[1] == 1 and bool(0 <= out.min() <= out.max() <= 1)
         out, counted = _as_logits(out, self.is_chance), labels >= 0
-        predicted, losses = (
-            out.argmax(1),
-            F.cross_entropy(out, labels, reduction="none").masked_fill_(~counted, -math.inf),
-        )
+        predicted = out.argmax(1)
+        losses = F.cross_entropy(out, labels, reduction="none").masked_fill_(~counted, -math.inf)
         to_beat = self.worst[-1].loss if len(self.worst) == self.n_worst > 0 else -math.inf
         for loss, i in zip(*(part.tolist() for part in losses.topk(min(self.n_worst, len(out))))):
             if loss > to_beat:
@@ -170,16 +168,8 @@ class _Tally(Callback):
         self.n_rows += len(out)
 
 # %% ../nbs/tools/03_interpretation.ipynb #2c8eaf03
-_BY_DISTANCE = (
-    F.mse_loss,
-    F.l1_loss,
-    F.smooth_l1_loss,
-    F.huber_loss,
-    nn.MSELoss,
-    nn.L1Loss,
-    nn.SmoothL1Loss,
-    nn.HuberLoss,
-)
+_BY_DISTANCE: list[object] = [F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss]
+_BY_DISTANCE += [nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss]
 
 
 def _rows_in_order(learn: BaseLearner, dl: Any) -> list[int]:
@@ -187,7 +177,7 @@ def _rows_in_order(learn: BaseLearner, dl: Any) -> list[int]:
         return []
     with Snapshot(learn, [], weights=False, other=dl):
         rows = sorted(set(sampled_rows(dl)))
-    any_row = isinstance(dl.sampler, WeightedRandomSampler) or getattr(dl.sampler, "replacement", False)
+    any_row = isinstance(dl.sampler, WeightedRandomSampler | RandomSampler)
     return list(range(len(dl.dataset))) if rows and any_row else rows
 
 

@@ -22,6 +22,7 @@ from miniai.callbacks import (
     CancelStepException,
     Handler,
     Order,
+    declared,
     run_cbs,
     with_cbs,
 )
@@ -75,7 +76,7 @@ class Learner(BaseLearner):
         "The callbacks that run: the built-in ones, and `cbs`."
         cbs = super().active_cbs()
         if any(isinstance(cb, LRFinderCB) for cb in cbs):
-            cbs = [cb for cb in cbs if getattr(cb, "in_sweeps", True)]
+            cbs = [cb for cb in cbs if declared(cb, "in_sweeps")]
         has_metrics = any(isinstance(cb, MetricsCB) and not isinstance(cb, _LossOnly) for cb in cbs)
         return [cb for cb in cbs if not (has_metrics and isinstance(cb, _LossOnly))]
 

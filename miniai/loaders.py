@@ -22,7 +22,8 @@ class Dataset(TensorDataset):
     def __init__(self, x: Any, y: Any) -> None:
         if len(x) != len(y):
             raise ValueError(f"There are {len(x)} inputs but {len(y)} targets. Each input needs one target.")
-        self.x, self.y = (np.array(data, order="C") if is_pandas(data) else data for data in (x, y))
+        self.x: Any = np.array(x, order="C") if is_pandas(x) else x
+        self.y: Any = np.array(y, order="C") if is_pandas(y) else y
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:  # type: ignore[override]

@@ -66,7 +66,7 @@ class BaseLearner:
     exception: BaseException | None = None  # In a `cleanup_` event, what ended its scope
     ended: str | None = None  # How that scope, or the last fit, ended: "finished", "stopped" or "failed"
     metrics: Any  # Set by `MetricsCB`
-    history: list[dict[str, Any]]
+    history: list[dict[str, Any]]  # A row for each pass, from `MetricsCB`
     check_finite: bool = False  # Whether a guard is to stop at a NaN
     n_trained: int = 0  # Training passes begun, in all fits
     built_in: Sequence[Callback] = ()  # Callbacks that a subclass always adds
@@ -91,7 +91,8 @@ class BaseLearner:
     ) -> None:
         self.dls = DataLoaders(*dls) if type(dls) is tuple and len(dls) == 2 else dls
         _check_arguments(model, self.dls, loss_func, opt_func)
-        self.model, self.loss_func, self.opt_func, self._lr, self.cbs = model, loss_func, opt_func, lr, as_cbs(cbs)
+        self.model, self.loss_func, self.opt_func, self._lr = model, loss_func, opt_func, lr
+        self.cbs, self.history = as_cbs(cbs), []
 
     @property
     def lr(self) -> float:
@@ -220,7 +221,7 @@ class BaseLearner:
         if self.dispatch is None or self.cbs != self.dispatch.seen:
             steps = {name: getattr(self, name) for name in STEPS}
             own = {name: f for name, f in steps.items() if getattr(f, "__func__", f) is not vars(BaseLearner)[name]}
-            self.dispatch = Dispatch(self, self.active_cbs(), TrainCB, own, self.muted)
+            self.dispatch = Dispatch(self, self.active_cbs(), TrainCB, own)
         return self.dispatch
 
     def callback(self, name: str) -> None:
@@ -273,7 +274,7 @@ class DeviceCB(Callback):
 
     def before_fit(self, learn: BaseLearner) -> None:
         for module in learn.model, learn.loss_func:
-            if hasattr(module, "to"):
+            if isinstance(module, nn.Module):
                 module.to(self.device)
         if torch.device(self.device).type == "cpu":
             torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")  # Freed at once, and never touched

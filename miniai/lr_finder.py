@@ -212,11 +212,9 @@ class LRSearch:
         return self._rate
 
     def __repr__(self) -> str:
-        return (
-            f"No learning rate to suggest: {self.reason}"
-            if self.reason
-            else f"Suggested learning rate: {self._rate:.2g}"
-        )
+        if self.reason:
+            return f"No learning rate to suggest: {self.reason}"
+        return f"Suggested learning rate: {self._rate:.2g}"
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         "Draw the sweep, the trials and the suggestion."

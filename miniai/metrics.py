@@ -18,7 +18,7 @@ from .core import is_main_process, map_tensors
 from .internals.data.sampling import known_length
 from .internals.display.bars import format_value
 from .internals.engine.batches import n_rows
-from .internals.engine.feeding import Queue, feed, from_torcheval, load_metric, merge_processes
+from .internals.engine.feeding import Queue, can_wait, feed, load_metric, merge_processes
 from .internals.engine.losses import Weigher, loss_value, record_of, scores
 from .internals.engine.means import Accuracy, FunctionMetric, WeightedMean
 from .internals.state.holdings import has_state
@@ -75,11 +75,9 @@ class MetricsCB(Callback):
             if isinstance(metric, FunctionMetric):
                 metric.ignored, metric.n_batches = self._ignored, known_length(learn.dl) or 0
         given = list(self.metrics.values())
-        queued = [
-            m for m in given if isinstance(m, FunctionMetric) or from_torcheval(m, "classification", "regression")
-        ]
+        queued = list(filter(can_wait, given))
         self._tracked = [m for m in given if isinstance(m, Tracked)]
-        self._direct = [m for m in given if not any(m is other for other in queued + self._tracked)]
+        self._direct = [m for m in given if not (can_wait(m) or isinstance(m, Tracked))]
         self._queue = Queue(queued, self._ignored) if queued else None
 
     def after_batch(self, learn: BaseLearner) -> None:
@@ -110,22 +108,15 @@ class MetricsCB(Callback):
         if queue:
             queue.close()
 
-    def state_dict(self) -> dict[str, Any]:
-        waiting = self._queue and {
-            "shapes": self._queue.shapes,
-            "count": self._queue.count,
-            "stores": self._queue.stores,
-        }
-        return {
-            "metrics": {name: m.state_dict() for name, m in self.all_metrics.items() if has_state(m)},
-            "queue": waiting,
-        }
+    def state_dict(self) -> dict[str, object]:
+        states = {name: metric.state_dict() for name, metric in self.all_metrics.items() if has_state(metric)}
+        return {"metrics": states, "queue": self._queue and self._queue.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, saved in state["metrics"].items():
             load_metric(self.all_metrics[name], saved)
         if self._queue and state["queue"]:
-            vars(self._queue).update(state["queue"], slots=[])
+            self._queue.load_state_dict(state["queue"])
 
 # %% ../nbs/06_metrics.ipynb #a919bca9
 class QuietMetricsCB(MetricsCB):

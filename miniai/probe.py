@@ -8,7 +8,6 @@ __all__ = ['Findings', 'CANNOT_OVERFIT', 'Finding', 'Sample', 'Probe']
 # %% ../nbs/tools/check/02_probe.ipynb #543bc82c
 import math
 from collections.abc import Iterable, Iterator
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,45 +49,38 @@ class Sample:
         self.batches, self.hashes, self.labels = list[object](), list[int](), list[float]()
         self.odd: dict[str, tuple[float, object]] = {}
         self.error: Exception | None = None
-        order, seen, n_values = sampled_rows(rereadable(dl), most=10**6), 0, 0
+        self.n_rows, n_values = 0, 0
+        order = sampled_rows(rereadable(dl), most=10**6)
         rows = np.random.permutation(np.unique(order)).tolist()
+        dl = like(dl, sampler=rows, batch_size=dl.batch_size, drop_last=dl.drop_last) if rows else dl
         try:
             most = 60_000 if isinstance(dl, list) or isinstance(fetcher(dl), Rows) else 2_048
-            for batch in batches(
-                like(dl, sampler=rows, batch_size=dl.batch_size, drop_last=dl.drop_last)
-                if rows
-                else ()
-                if dl is None
-                else dl
-            ):
-                seen += self._add(map_tensors(Tensor.clone, batch), split_batch(learn, batch), seen)
+            for batch in batches(() if dl is None else dl):
+                self._add(map_tensors(Tensor.clone, batch), split_batch(learn, batch))
                 n_values += sum(tensor.numel() for tensor in tensors_in(batch))
-                if len(self.batches) > 1 and (seen >= most or n_values > 5e7):
+                if len(self.batches) > 1 and (self.n_rows >= most or n_values > 5e7):
                     break
         except Exception as error:
             self.error = error
         label_of = dict(zip(rows, self.labels))
         self.labels = [label_of[row] for row in order if row in label_of] if rows else self.labels
 
-    def _add(self, batch: object, parts: Parts, rows_before: int) -> int:
+    def _add(self, batch: object, parts: Parts) -> None:
         n, target = n_rows(parts), to_cpu(next(iter(tensors_in(parts.targets)), torch.empty(0))).to_dense()
-        self.batches += [batch] * (len(self.batches) < 8 or (rows_before < 256 and len(self.batches) < 16))
+        if len(self.batches) < (16 if self.n_rows < 256 else 8):
+            self.batches.append(batch)
         extremes = {"lowest": -target.min().item(), "highest": target.max().item()} if target.numel() else {}
         for way, far in (extremes | {"not finite": not all_finite(batch)}).items():
-            self.odd[way] = max(self.odd.get(way, (far, batch)), (far, batch), key=lambda record: record[0])
-        one_hot = target.ndim == 2 and target.shape[1] > 1 and bool(((target != 0).sum(1) == 1).all())
-        labels = (
-            (target.float().argmax(1) if one_hot else target).flatten().tolist()
-            if one_hot or target.numel() == n
-            else []
-        )
-        inputs = [
-            to_cpu(t).reshape(n, -1).numpy() for t in tensors_in(parts[:2]) if t.shape[:1] == (n,) and is_dense(t)
-        ]
-        scored = (row for row, label in zip(zip(*inputs), labels or repeat(0)) if label != -100)
-        self.hashes += [hash(tuple(part.tobytes().rstrip(b"\0") for part in row)) for row in scored]
-        self.labels += labels
-        return n
+            if way not in self.odd or far > self.odd[way][0]:
+                self.odd[way] = far, batch
+        is_one_hot = target.ndim == 2 and target.shape[1] > 1 and ((target != 0).sum(1) == 1).all()
+        target = target.float().argmax(1) if is_one_hot else target
+        labels = target.flatten().tolist() if target.numel() == n else []
+        inputs = [to_cpu(tensor) for tensor in tensors_in(parts[:2]) if tensor.shape[:1] == (n,) and is_dense(tensor)]
+        for label, *row in zip(labels or [0] * n, *(tensor.reshape(n, -1).numpy() for tensor in inputs)):
+            if row and label != -100:  # A row that is never scored cannot leak
+                self.hashes.append(hash(tuple(part.tobytes().rstrip(b"\0") for part in row)))
+        self.labels, self.n_rows = self.labels + labels, self.n_rows + n
 
 # %% ../nbs/tools/check/02_probe.ipynb #b3cb68fc
 class Probe:
@@ -105,10 +97,9 @@ class Probe:
         self.sound = all(run.error is None and math.isfinite(run.loss) for run in self.runs)
 
     def _chosen(self, sample: Sample) -> list[object]:
-        first = (
-            sample.batches[: max(2, 32 // n_rows(split_batch(self.learn, sample.batches[0])))] if sample.batches else []
-        )
-        return list({id(batch): batch for batch in first + [batch for _, batch in sample.odd.values()]}.values())
+        enough = max(2, *(32 // n_rows(split_batch(self.learn, batch)) for batch in sample.batches[:1]), 0)
+        chosen = sample.batches[:enough] + [batch for _, batch in sample.odd.values()]
+        return list({id(batch): batch for batch in chosen}.values())
 
     def parts(self, run: Run) -> Parts:
         "The inputs and targets of the batch of `run`."

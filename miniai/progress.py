@@ -75,9 +75,9 @@ class ProgressCB(Callback):
         self._due = monotonic() + 0.2
 
     def after_epoch(self, learn: BaseLearner) -> None:
-        if self.plot and not learn.training and hasattr(learn, "metrics"):
+        if self.plot and not learn.training and self._display and self._metrics:
             self._curves.val_steps.append(len(self.losses))
-            self._curves.val_losses.append(float(learn.metrics.all_metrics["loss"].compute()))
+            self._curves.val_losses.append(float(self._metrics.all_metrics["loss"].compute()))
 
     def cleanup_fit(self, learn: BaseLearner) -> None:
         display, self._display = self._display, None

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 from torch.optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
 
-from .callbacks import Callback, Handler, Order
-from .core import map_tensors
+from .callbacks import Callback, Handler, Order, declared
+from .core import map_tensors, preset
 from .gradients import EMACB, GradAccumCB, GradClipCB
 from .internals.data.sampling import known_length
 from .internals.engine.feeding import direction
@@ -67,7 +67,7 @@ def total_steps(learn: BaseLearner) -> int:
     "The number of optimizer steps in the current fit."
     if (n_batches := known_length(learn.dls.train)) is None:
         raise ValueError("The training loader has no length, so give the schedule its own: total_steps=, or T_max=.")
-    per_step = math.prod(Fraction(getattr(cb, "batches_per_step", 1)) for cb in learn.cbs)
+    per_step = math.prod(Fraction(declared(cb, "batches_per_step")) for cb in learn.cbs)
     return learn.n_epochs * math.ceil(n_batches / per_step)
 
 # %% ../nbs/training/03_sgd.ipynb #68ca6dac
@@ -87,7 +87,7 @@ class BaseSchedCB(Callback):
         return total_steps(learn)
 
     def _make(self, learn: BaseLearner, **options: object) -> LRScheduler:
-        takes, given = inspect.signature(self.sched).parameters, getattr(self.sched, "keywords", {})
+        takes, given = inspect.signature(self.sched).parameters, preset(self.sched)
         open_ended = [name for name in ("total_steps", "T_max") if name in takes and not {name, "epochs"} & set(given)]
         options = options | {name: max(1, self._length(learn)) for name in open_ended} | given
         total, share = options.get("total_steps"), takes["pct_start"].default if "pct_start" in takes else 0
@@ -100,7 +100,7 @@ class BaseSchedCB(Callback):
         for group in learn.opt.param_groups:
             group["lr"] = group["lr"] * 1  # A tensor would be changed in place
         self.schedo = self._make(learn)
-        planned = getattr(self.schedo, "total_steps", math.inf)
+        planned = self.schedo.total_steps if isinstance(self.schedo, OneCycleLR) else math.inf
         if True in learn.passes and known_length(learn.dls.train) and planned < (needed := self._length(learn)):
             raise ValueError(f"The schedule has {planned} steps and this fit has {needed}. Leave out total_steps.")
 

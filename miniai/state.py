@@ -16,5 +16,6 @@ from .loop import BaseLearner
 @contextmanager
 def preserved(learn: BaseLearner) -> Iterator[None]:
     "Undo what the block does to `learn`, its model, its optimizer and the random generators, even if it fails."
-    with Snapshot(learn, cbs := learn.active_cbs(), more=[learn, learn.dls, *cbs]):
+    with Snapshot(learn, learn.active_cbs()) as snapshot:
+        snapshot.keep(learn, learn.dls, *learn.active_cbs())
         yield

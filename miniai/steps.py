@@ -35,6 +35,7 @@ class TrainCB(Callback):
         step_optimizer(learn)
 
     def zero_grad(self, learn: Loop) -> None:
-        if getattr(type(learn.opt), "zero_grad", None) is not Optimizer.zero_grad:
-            return (learn.opt or learn.model).zero_grad()
-        clear_grads(params_of(learn.opt))
+        if isinstance(learn.opt, Optimizer) and type(learn.opt).zero_grad is Optimizer.zero_grad:
+            clear_grads(params_of(learn.opt))
+        else:
+            (learn.opt or learn.model).zero_grad()

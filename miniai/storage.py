@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from torch import Tensor, nn
@@ -34,7 +35,7 @@ def plain(value: Any, where: str) -> Any:
         return Counter(items) if isinstance(value, Counter) else items
     if type(value) in (list, tuple, set):
         return type(value)(plain(item, where) for item in value)
-    if getattr(value, "shape", None) == ():  # A NumPy number
+    if isinstance(value, np.generic | np.ndarray) and not value.ndim:
         return value.item()
     raise TypeError(
         f"The state of {where} holds a {type(value).__name__}, which a checkpoint cannot. "

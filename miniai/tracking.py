@@ -29,6 +29,7 @@ Mode = Literal["min", "max"] | None
 
 class _Monitor(Callback):
     in_sweeps = False
+    best_epoch: int | None
 
     def __init__(self, monitor: str = "loss", mode: Mode = None, min_delta: float = 0.0) -> None:
         if mode not in ("min", "max", None):
@@ -75,7 +76,7 @@ class EarlyStopCB(_Monitor):
         self.patience = patience
 
     @property
-    def stopped(self) -> bool:
+    def stopped(self) -> bool:  # type: ignore[override]
         "Whether patience has run out."
         return self.waited >= max(self.patience, 1)
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from torch.utils.data import IterableDataset
+from torch.utils.data import DataLoader, IterableDataset
 
-from ..callbacks import Callback, CancelBatchException, CancelEpochException, Order, gather
+from ..callbacks import Callback, CancelBatchException, CancelEpochException, Order, declared, gather
 from .fingerprint import check_same, describe
 from ..core import is_main_process, process_rank
 from ..internals.data.rows import batches
@@ -32,14 +32,12 @@ def _holdings(learn: BaseLearner) -> Holdings:
 
 
 def _capture(learn: BaseLearner, random_at_start: object) -> dict[str, object]:
-    state = capture(holdings := _holdings(learn)) | {"history": list(learn.history)}
+    state = capture(holdings := _holdings(learn))
     parts = {name: plain(part, name) for name, part in state.pop("parts").items()}
     metrics = {name: parts.pop(name) for name, part in holdings.parts.items() if isinstance(part, MetricsCB)}
-    own = {"random": state.pop("random"), "random_at_start": random_at_start, "metrics": metrics}
-    return {key: plain(value, f"the {key}") for key, value in state.items()} | {
-        "parts": parts,
-        "processes": gather(learn, own),
-    }
+    processes = gather(learn, {"random": state.pop("random"), "random_at_start": random_at_start, "metrics": metrics})
+    state = {key: plain(value, f"the {key}") for key, value in [*state.items(), ("history", list(learn.history))]}
+    return state | {"parts": parts, "processes": processes}
 
 
 def _restore(learn: BaseLearner, state: dict[str, Any], random: str) -> None:
@@ -75,9 +73,9 @@ class _Rest:
 # %% ../../nbs/scale/01_checkpoint.ipynb #4fb3b0ce
 def _doubts(learn: BaseLearner) -> Iterator[str]:
     dl = learn.dls.train
-    if isinstance(dl, Iterator) or isinstance(getattr(dl, "dataset", dl), IterableDataset):
+    if isinstance(dl.dataset if isinstance(dl, DataLoader) else dl, Iterator | IterableDataset):
         yield "the training data is a stream, which must give the same batches when it is read again"
-    if getattr(dl, "persistent_workers", False):
+    if isinstance(dl, DataLoader) and dl.persistent_workers:
         yield "persistent workers keep random state that cannot be saved"
     for name, metric in learn.metrics.all_metrics.items():
         if not has_state(metric):
@@ -173,7 +171,7 @@ class CheckpointCB(Callback):
 
     def cleanup_fit(self, learn: BaseLearner) -> None:
         try:
-            if self._active and (learn.exception is None or any(getattr(cb, "stopped", 0) is True for cb in learn.cbs)):
+            if self._active and (learn.exception is None or any(declared(cb, "stopped") is True for cb in learn.cbs)):
                 self._save(learn, learn.epoch + 1, 0, finished=True)
         finally:
             if self._folder:

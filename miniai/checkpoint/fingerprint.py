@@ -9,24 +9,24 @@ __all__ = ['describe', 'check_same']
 import inspect
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 
+from ..augment import AugmentCB
 from ..callbacks import gather
 from ..core import attributes, tensors_in
 from ..internals.data.rows import Rows, fetcher
 from ..internals.data.sampling import known_length
 from ..internals.engine.losses import is_torch_loss, loss_setting
-from ..internals.engine.optimizers import loss_params
+from ..internals.engine.optimizers import groups_of, loss_params
 from ..internals.state.holdings import Holdings, is_ours
 from ..internals.state.twin import in_tools
-from ..loop import BaseLearner
+from ..loop import BaseLearner, DeviceCB
 from ..metrics import MetricsCB
-from ..sgd import EpochSchedCB
+from ..sgd import BaseSchedCB, EpochSchedCB
 
 # %% ../../nbs/scale/03_fingerprint.ipynb #e3e610c2
 def _text(value: object) -> str:
@@ -36,23 +36,24 @@ def _text(value: object) -> str:
     return getattr(value, "__name__", None) or re.sub(r"<[^<>]*?(\w+)(?: object)? at 0x\w+>", r"\1", repr(value))
 
 
-def _scalars(values: dict[str, object]) -> list[str]:
-    return [f"{name}={value}" for name, value in values.items() if name[0] != "_" and type(value) in (int, float, str)]
+def _scalars(obj: object, names: Iterable[str] | None = None) -> list[str]:
+    values = {name: attributes(obj).get(name) for name in names or attributes(obj) if name[0] != "_"}
+    return [f"{name}={value}" for name, value in values.items() if type(value) in (int, float, str)]
 
 
 def _settings(part: object) -> str:
     if isinstance(part, MetricsCB):
         return ", ".join(part.all_metrics)
-    names = inspect.signature(type(part)).parameters if is_ours(part) else ()  # Your own may count in its arguments
-    later = ["tfm"] + ["monitor"] * isinstance(part, EpochSchedCB)  # Not compared, or among the details
-    named = [name for name in names if name in attributes(part) and name not in later]
-    settings = [f"{name}={_text(attributes(part)[name])}" for name in named]
-    schedule = getattr(part, "schedo", None)
-    return ", ".join(settings + ([type(schedule).__name__, *_scalars(vars(schedule))] if schedule else [])) or "present"
+    arguments = inspect.signature(type(part)).parameters.values() if is_ours(part) else ()  # Yours may count in theirs
+    names = [p.name for p in arguments if p.kind is not p.KEYWORD_ONLY and p.name != "tfm"]
+    settings = [f"{name}={_text(attributes(part)[name])}" for name in names if name in attributes(part)]
+    if isinstance(part, BaseSchedCB) and part.schedo:
+        settings += [type(part.schedo).__name__, *_scalars(part.schedo)]
+    return ", ".join(settings) or "present"
 
 
 def _layer(module: nn.Module) -> str:
-    settings = _scalars({name: vars(module).get(name) for name in ("p", "negative_slope", "leak", "sub", "maxv")})
+    settings = _scalars(module, ["p", "negative_slope", "leak", "sub", "maxv"])
     shapes = [f"{list(p.shape)}{' frozen' * (not p.requires_grad)}" for p in module.parameters(recurse=False)]
     return " ".join([type(module).__name__, *settings, *shapes])
 
@@ -67,29 +68,24 @@ def _which_rows(subset: object) -> int:
 
 
 def _data(dl: object) -> dict[str, object]:
-    dataset, rows = getattr(dl, "dataset", None), fetcher(dl)
-    found: dict[str, Any] = {
-        "rows": known_length(dataset),
-        "batches": known_length(dl),
-        "batch size": getattr(dl, "batch_size", None),
-    }
-    some = np.arange(0, found["rows"] or 0, (found["rows"] or 0) // 64 + 1)
-    found["data's checksum"] = _checksum(tensors_in(rows(some)) if isinstance(rows, Rows) else [])
-    return found | {"subset": _which_rows(dataset)}
+    dataset, batch_size = (getattr(dl, name, None) for name in ("dataset", "batch_size"))
+    n, rows = known_length(dataset), fetcher(dl)
+    some = tensors_in(rows(np.arange(0, n, n // 64 + 1))) if n and isinstance(rows, Rows) else []
+    sizes = {"rows": n, "batches": known_length(dl), "batch size": batch_size}
+    return sizes | {"data's checksum": _checksum(some), "subset": _which_rows(dataset)}
 
 # %% ../../nbs/scale/03_fingerprint.ipynb #5417e998
-def _details(learn: BaseLearner) -> dict[str, object]:
-    def settings(part: object) -> Sequence[object]:
-        if is_ours(part) and isinstance(part, nn.Module):
-            return _scalars(vars(part))
-        return [attributes(part)[n] for n in ("kernel_size", "stride", "padding", "dilation") if n in attributes(part)]
+def _layer_details(part: object) -> Sequence[object]:
+    if is_ours(part) and isinstance(part, nn.Module):
+        return _scalars(part)
+    return [attributes(part)[n] for n in ("kernel_size", "stride", "padding", "dilation") if n in attributes(part)]
 
-    found: dict[str, object] = {
-        f"model {name}".strip(): settings(module) for name, module in learn.model.named_modules()
-    }
-    found["augmentation"] = [settings(tfm) for cb in learn.cbs if is_ours(cb) for tfm in getattr(cb, "tfms", ())]
-    weights = [loss_setting(learn.loss_func, name) for name in ("weight", "pos_weight")]
+
+def _details(learn: BaseLearner) -> dict[str, object]:
+    found: dict[str, object] = {f"model {n}".strip(): _layer_details(m) for n, m in learn.model.named_modules()}
+    found["augmentation"] = [_layer_details(tfm) for cb in learn.cbs if type(cb) is AugmentCB for tfm in cb.tfms]
     found["monitored"] = [cb.monitor for cb in learn.cbs if isinstance(cb, EpochSchedCB)]
+    weights = [loss_setting(learn.loss_func, name) for name in ("weight", "pos_weight")]
     found["loss weight"] = _checksum(tensors_in(weights)) if is_torch_loss(learn.loss_func) else ""
     sampler = getattr(learn.dls.train, "sampler", None)
     found["sampler"] = type(sampler).__name__, _which_rows(sampler)
@@ -103,17 +99,18 @@ def describe(learn: BaseLearner) -> dict[str, str]:
     "What makes the current fit the one that it is."
     stateful = Holdings(learn, learn.active_cbs()).parts
     run = {"epochs": learn.n_epochs, "processes": len(gather(learn, None)), "loss function": _text(learn.loss_func)}
-    run["loss settings"] = _scalars(vars(learn.loss_func)) if is_torch_loss(learn.loss_func) else []
+    run["loss settings"] = _scalars(learn.loss_func) if is_torch_loss(learn.loss_func) else []
     for name, dl in ("training", learn.dls.train), ("validation", learn.dls.valid if False in learn.passes else None):
         run |= {f"{name} {key}": value for key, value in _data(dl).items()}
     run |= {"optimizer": type(learn.opt).__name__, "learner's mom": getattr(learn, "mom", None)}
-    for i, group in enumerate(getattr(learn.opt, "param_groups", ())):
+    for i, group in enumerate(groups_of(learn.opt)):
         run |= {f"optimizer group {i} {key}": group[key] for key in _HYPERPARAMETERS if key in group}
     run |= {f"model {name}".strip(): _layer(module) for name, module in learn.model.named_modules()}
-    shaping = [cb for cb in learn.cbs if is_ours(cb) and in_tools(cb) and not hasattr(cb, "device")]
+    shaping = [cb for cb in learn.cbs if is_ours(cb) and in_tools(cb) and not isinstance(cb, DeviceCB)]
     parts = {type(cb).__name__: cb for cb in shaping} | stateful
     run |= {name: _settings(part) for name, part in parts.items() if name != "KeptGrads"}
-    run |= {"trained parameters of the loss": n for n in [len(loss_params(learn))] if n and learn.opt_func}
+    if learn.opt_func and loss_params(learn):
+        run["trained parameters of the loss"] = len(loss_params(learn))
     return {name: str(value) for name, value in (run | _details(learn)).items()}
 
 

@@ -61,9 +61,7 @@ def overfits(probe: Probe) -> Findings:
     if rose and any(isinstance(cb, BaseSchedCB) for cb in as_cbs(learn.cbs)):  # A fit would not start at this rate
         return
     if not (is_stock and all(_Repeat(probe, 0.01, rate).failed for rate in (1e-3, 1e-2))):
-        fix = (
-            "Lower the rate, and see that steps go downhill" if rose else "Raise the rate, and see that steps are taken"
-        )
+        fix = "Lower the rate, and see that steps go downhill" if rose else "Raise the rate, and see that it steps"
         evidence = f"In 50 steps on the same batch, its loss went from {first:.4g} to {last:.4g}."
         yield Finding(CANNOT_OVERFIT, evidence, f"Mend anything listed above first. {fix}: lr_find() will suggest one.")
 

@@ -52,11 +52,8 @@ def shuffled(probe: Probe) -> Findings:
     counts, changes = Counter(labels), sum(a != b for a, b in pairwise(labels))
     expected = len(labels) * (1 - sum((count / len(labels)) ** 2 for count in counts.values()))
     unseen = [label for label in probe.valid.labels if label not in counts and label >= 0]
-    if (
-        expected > 15
-        and changes < min(expected / 4, max(expected / 20, 2 * len(counts)))
-        and len(probe.train.batches) > 1
-    ):
+    few = min(expected / 4, max(expected / 20, 2 * len(counts)))
+    if expected > 15 and changes < few and len(probe.train.batches) > 1:
         evidence = f"The {len(labels):,} rows that were read come in just {changes + 1} runs of one label."
         yield Finding(problem, evidence, "Pass shuffle=True to the training loader, or shuffle the rows yourself.")
     elif len(labels) > 30 * len(counts) and len(unseen) > max(10, len(probe.valid.labels) / 3):
@@ -86,15 +83,11 @@ def same_scale(probe: Probe) -> Findings:
         return
     is_wide, compared = train.shape[1] >= 100, dict[str, Sequence[Tensor]]()
     if not is_wide and len(valid) >= 100 and train.shape[1] == valid.shape[1]:
-        compared |= {
-            f" of column {i}": pair for i, pair in enumerate(zip(train.T, valid.T)) if len(pair[0].unique()) > 50
-        }
+        compared = {f" of column {i}": (a, valid[:, i]) for i, a in enumerate(train.T) if len(a.unique()) > 50}
     for where, pair in (compared | {"": (train, valid)}).items():
         a, b = (np.percentile(values.numpy(), [2, 10, 25, 40, 50, 60, 75, 90, 98]) for values in pair)
         if _rescaled(a, b, is_wide):
-            evidence = (
-                f"Most values{where} run from {a[0]:.3g} to {a[-1]:.3g} in training, not {b[0]:.3g} to {b[-1]:.3g}."
-            )
+            evidence = f"Values{where} span {a[0]:.3g} to {a[-1]:.3g} in training, against {b[0]:.3g} to {b[-1]:.3g}."
             fix = "Apply the same normalisation to both, with the training data's statistics."
             yield Finding("Training and validation inputs are scaled differently.", evidence, fix)
             return

@@ -48,15 +48,16 @@ def loss_inputs(probe: Probe) -> Findings:
         elif op.endswith(("mse_loss", "l1_loss", "huber_loss")) and len(run.losses) == 1:
             floor, ceiling = (0 if low >= 0 else -1 if low >= -1 else -math.inf), (1 if high <= 1 else math.inf)
             if (share := ((target < floor - 0.1) | (target > ceiling + 0.1)).float().mean()) > 0.2:
-                evidence = (
-                    f"Whatever the weights, it gives {floor} to {ceiling}, and {share:.0%} of the targets lie outside."
-                )
+                evidence = f"It can give only {floor} to {ceiling}, and {share:.0%} of the targets lie outside that."
                 yield Finding(CANNOT_OVERFIT, evidence, "Remove the last activation, or scale the targets.")
     if (run.first_nan or "").startswith("the loss (log") and isinstance(run.preds, Tensor) and run.preds.min() < 0:
         evidence = f"It takes a log, which gives NaN, and the predictions go down to {run.preds.min():.2g}."
         yield Finding("The loss wants probabilities and gets logits.", evidence, "Apply a sigmoid or softmax first.")
 
 # %% ../../nbs/tools/check/04_loss.ipynb #7fbc498e
+_BY_CLASS = ("cross_entropy", "nll_loss", "log_softmax")
+
+
 def _label_fault(op: str, out: Tensor, target: Tensor) -> tuple[str, str] | None:
     if op.startswith("binary") and not target.is_floating_point():
         return "have the wrong type", "Convert them with .float()."
@@ -89,13 +90,8 @@ def labels(probe: Probe) -> Findings:
 def broadcasting(probe: Probe) -> Findings:
     "Targets that broadcast against the predictions."
     run = probe.train_runs[0]
-    by_value = [
-        (out, target) for op, out, target in run.losses if op not in ("cross_entropy", "nll_loss", "log_softmax")
-    ]
-    refused = [
-        (tuple(out.shape), tuple(target.shape)) for out, target in by_value if out.shape != target.shape and run.error
-    ]
-    if shapes := run.broadcast or next(iter(refused), None):
+    pairs = [(tuple(out.shape), tuple(target.shape)) for op, out, target in run.losses if op not in _BY_CLASS]
+    if shapes := run.broadcast or next((pair for pair in pairs if pair[0] != pair[1] and run.error), None):
         fix = "Give them the same shape, with squeeze or unsqueeze; for class labels, use cross_entropy."
         yield Finding("The predictions and targets would broadcast, not pair up.", f"Their shapes are {shapes}.", fix)
 
@@ -104,11 +100,7 @@ def first_loss(probe: Probe) -> Findings:
     "A loss that starts far above a blind guess's."
     run = probe.train_runs[0]
     for op, out, target in run.losses[:1] if probe.sound and isinstance(run.preds, Tensor) else ():
-        if (
-            op in ("cross_entropy", "nll_loss", "log_softmax")
-            and out.ndim > 1
-            and not _label_fault("nll_loss", out, target)
-        ):
+        if op in _BY_CLASS and out.ndim > 1 and not _label_fault("nll_loss", out, target):
             loss, chance = F.cross_entropy(out, target).item(), math.log(out.shape[1])
             limit = max(2.5 * chance, chance + 2) if out.std() <= 2 * run.preds.std() else math.inf
         elif op == "binary_cross_entropy_with_logits":

@@ -9,6 +9,7 @@ __all__ = ['missing_gradients', 'unused_gradients', 'zero_gradients', 'finite_ac
 # %% ../../nbs/tools/check/05_model.ipynb #0627a449
 import math
 
+import torch
 from torch import Tensor
 
 from ..core import is_dense, map_tensors, tensors_in
@@ -43,15 +44,13 @@ def unused_gradients(probe: Probe) -> Findings:
     "Gradients that are not finite, or that no optimizer applies."
     runs, first = [run for run in probe.train_runs if math.isfinite(run.loss)], probe.train_runs[0]
     names = {param: f"unregistered weights in {place}" for param, place in first.used.items()} | _trainable(probe)
-    if runs and (
-        spoilt := [name for p, name in names.items() if not any(math.isfinite(r.grads.get(p, 0)) for r in runs)]
-    ):
+    spoilt = [name for p, name in names.items() if not any(math.isfinite(run.grads.get(p, 0)) for run in runs)]
+    if runs and spoilt:
         fix = "Look for a square root, norm or power at 0, and add a small constant inside it."
         yield Finding("The loss is finite, but its gradient is NaN or infinite.", f"See {_listing(spoilt)}.", fix)
     held = set[Tensor]().union(*(run.optimized for run in runs))
-    if held and (
-        lacking := sorted({name for param, name in names.items() if param in first.grads and param not in held})
-    ):
+    lacking = sorted({name for param, name in names.items() if param in first.grads and param not in held})
+    if held and lacking:
         fix = "Make them part of the model (in an nn.ModuleList, not a list), and make the optimizer after that."
         yield Finding("The optimizer lacks some parameters.", f"Nothing updates {_listing(lacking)}.", fix)
 
@@ -81,12 +80,13 @@ def finite_activations(probe: Probe) -> Findings:
 def dead_activations(probe: Probe) -> Findings:
     "The first activation that is flat nearly everywhere."
     runs = [run for run in probe.train_runs if run.batch is not None]
-    stuck = {name: min(run.stuck.get(name, 0) for run in runs) for name in runs[0].stuck}
-    inner = [name for name in stuck if not name.endswith(f" {len(runs[0].layers)} layers")]
-    for name in [name for name in inner if stuck[name] >= 0.9 and sum(n_rows(probe.parts(r)) for r in runs) >= 16][:1]:
-        evidence = f"{stuck[name]:.0%} of {name} is stuck on its flat part in every batch, and passes no gradient."
-        fix = "Initialise with init_weights, use a leaky activation, or lower the learning rate that led here."
-        yield Finding("A layer's activations are dead.", evidence, fix)
+    for name, n_before in runs[0].stuck if sum(n_rows(probe.parts(run)) for run in runs) >= 16 else ():
+        share = min(run.stuck.get((name, n_before), 0) for run in runs)
+        if share >= 0.9 and n_before < len(runs[0].layers):
+            evidence = f"{share:.0%} of {name} is stuck on its flat part in every batch, and passes no gradient."
+            fix = "Initialise with init_weights, use a leaky activation, or lower the learning rate that led here."
+            yield Finding("A layer's activations are dead.", evidence, fix)
+            return
 
 # %% ../../nbs/tools/check/05_model.ipynb #c60d40af
 def activation_sizes(probe: Probe) -> Findings:
@@ -96,43 +96,36 @@ def activation_sizes(probe: Probe) -> Findings:
         return
     fix = "Initialise with init_weights or lsuv_init, or add normalisation layers or residual connections."
     start = run.layers[0].input_sizes.max().item()
-    limit = 10 * max(
-        20, start, *(t.abs().max().item() for t in tensors_in(parts.targets) if t.is_floating_point() and t.numel())
-    )
+    targets = [t.abs().max().item() for t in tensors_in(parts.targets) if t.is_floating_point() and t.numel()]
+    limit = 10 * max(20, start, *targets)
     for layer in [layer for layer in run.layers if layer.size > limit][:1]:
         yield Finding("The activations explode.", f"They reach a size of {layer.size:.2g} in {layer.name}.", fix)
     faded = [layer for layer in run.layers if layer.signal < 1e-4 * min(start, 1)]
     flat = all(out.ndim and not out.float().std(0).mean() >= 1e-4 * min(start, 1) for out in tensors_in(run.preds))
     if flat and faded and not _starts_at_zero(probe) and len(parts.first_input.to_dense().unique()) > 1:
-        evidence = (
-            f"By {faded[0].name}, rows differ by only {faded[0].signal:.1g}, so it cannot overfit even one batch."
-        )
+        evidence = f"By {faded[0].name}, rows differ by only {faded[0].signal:.1g}, so it cannot overfit a batch."
         yield Finding("The activations vanish.", evidence, f"Make sure that forward uses its input. {fix}")
 
 # %% ../../nbs/tools/check/05_model.ipynb #79e2ce89
 def independent_rows(probe: Probe) -> Findings:
     "A model whose prediction for one row depends on the others."
-    batch, dl = probe.train.batches[0], probe.learn.dls.train
-    parts = split_batch(probe.learn, batch)
+    parts = split_batch(probe.learn, batch := probe.train.batches[0])
     n, first = n_rows(parts), parts.first_input
-    is_rows = is_plain(dl) or first.ndim == 4 or (first.ndim == 2 and first.is_floating_point())
-    if (
-        n < 4
-        or not is_rows
-        or any(
-            t.shape[:1] != (n,) or t.shape[1:] == (n,) or not is_dense(t)
-            for t in tensors_in(parts[:2])[1:] + [first[..., :1]]
-        )
-    ):
+    is_rows = is_plain(probe.learn.dls.train) or first.ndim == 4 or (first.ndim == 2 and first.is_floating_point())
+    inputs = tensors_in(parts[:2])
+    is_graph = any(t.shape[:1] != (n,) or not is_dense(t) for t in inputs) or any(t.shape == (n, n) for t in inputs[1:])
+    if n < 4 or is_graph or not is_rows:
         return
-    orders = [[(i + 1) % n if i % 2 == parity else i for i in range(n)] for parity in (None, 0, 1)]
-    changed = [map_tensors(lambda t, rows=rows: t[rows] if t.shape[:1] == (n,) else t, batch) for rows in orders]  # type: ignore[misc]
-    runs = [run for each in changed for run in probe.watch([each], training=False)]
-    outs = [out.float() for run in runs for out in tensors_in(run.preds)[:1] if out.ndim and not run.normalises]
-    if len(outs) == 3 and outs[0].shape == outs[1].shape == outs[2].shape and outs[0].shape != (n, n):
-        by_first, by_second = (outs[1] - outs[0]).abs(), (outs[2] - outs[0]).abs()
-        if (moved := by_first.minimum(by_second).max()) > 1e-3 * (by_first + by_second).mean() + 1e-5 * outs[
-            0
-        ].abs().max():
+
+    def predict(parity: int | None) -> Tensor:
+        rows = [(i + 1) % n if i % 2 == parity else i for i in range(n)]
+        runs = probe.watch([map_tensors(lambda t: t[rows] if t.shape[:1] == (n,) else t, batch)], training=False)
+        return next((t.float() for run in runs for t in tensors_in(run.preds) if not run.normalises), torch.empty(0))
+
+    usual, even, odd = predict(None), predict(0), predict(1)
+    if usual.numel() > 1 and usual.shape == even.shape == odd.shape != (n, n):
+        by_even, by_odd = (even - usual).abs(), (odd - usual).abs()
+        rounding = 1e-3 * (by_even + by_odd).mean() + 1e-5 * usual.abs().max()
+        if (moved := by_even.minimum(by_odd).max()) > rounding:
             fix = "Look for a view or reshape that should be a permute, a dim=0, or a missing batch_first=True."
             yield Finding("The model mixes the rows of a batch.", f"Other rows move a prediction by {moved:.2g}.", fix)

@@ -49,7 +49,7 @@ class Run:
     broadcast: object = None  # Two shapes that paired every row with every other
     layers: list[Layer] = field(default_factory=list)
     used: dict[Tensor, str] = field(default_factory=dict)  # Where the model first used each parameter
-    stuck: dict[str, float] = field(default_factory=dict)  # The share of each activation that passes no gradient
+    stuck: dict[tuple[str, int], float] = field(default_factory=dict)  # By each activation and the layers before it
     first_nan: str | None = None
     normalises: bool = False  # Whether the model took a spread across the rows, as BatchNorm does
     grads: dict[Tensor, float] = field(default_factory=dict)  # The largest of each parameter's, if it had any
@@ -66,10 +66,8 @@ def _stuck_share(op: str, given: Tensor, out: Tensor) -> float:
 def _pairs_all_rows(first: Tensor, second: Tensor, out: Tensor) -> bool:
     if first.requires_grad == second.requires_grad or first.ndim == second.ndim or not (first.ndim and second.ndim):
         return False
-    return (
-        out.shape[:2] == (len(first), len(first)) == (len(second),) * 2
-        and out.numel() > first.numel() == second.numel()
-    )
+    n = len(first)
+    return len(second) == n and out.shape[:2] == (n, n) and out.numel() > first.numel() == second.numel()
 
 # %% ../../nbs/tools/check/01_spy.ipynb #b68f3d57
 _LOSSES = re.compile(r"(binary_)?cross_entropy(_with_logits)?|(nll|mse|l1|smooth_l1|huber)_loss|kl_div")
@@ -84,16 +82,16 @@ class _Spy(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
         op, kwargs, given = getattr(func, "__name__", "").strip("_"), kwargs or {}, tensors_in(args)
-        if op == "log_softmax" and self.places[-1] == "the loss":  # A cross-entropy written by hand
-            self.run.losses += [
-                (op, *to_cpu([given[0].clone(), target])) for target in tensors_in(self.parts.targets)[:1]
-            ]
-        elif _LOSSES.fullmatch(op) and len(given) > 1:
-            ignored = given[1] == kwargs.get("ignore_index", math.nan)
-            target = given[1].masked_fill(ignored, -100) if ignored.any() else given[1]
-            self.run.losses.append((op, *to_cpu([given[0].clone(), target.clone()])))
+        by_hand = op == "log_softmax" and self.places[-1] == "the loss"  # The start of a cross-entropy
+        pair = given[:1] + tensors_in(self.parts.targets) if by_hand else given
+        if (by_hand or _LOSSES.fullmatch(op)) and len(pair) > 1:
+            scored, target = (to_cpu(tensor).clone() for tensor in pair[:2])
+            ignored = target == kwargs.get("ignore_index", math.nan)
+            self.run.losses.append((op, scored, target.long().masked_fill(ignored, -100) if ignored.any() else target))
         across = op in ("std", "var", "std_mean", "var_mean") and 0 in np.ravel(kwargs.get("dim", args[1:2]))
-        self.run.normalises |= across or (op == "batch_norm" and bool(kwargs.get("training")))
+        self.run.normalises |= self.places[-1] != "the loss" and (
+            across or bool(op == "batch_norm" and kwargs.get("training"))
+        )
         result = func(*args, **kwargs)
         for out in tensors_in(result)[:1] if given and op != "get" and "empty" not in op else ():
             with suppress(RuntimeError):
@@ -109,17 +107,13 @@ class _Spy(TorchFunctionMode):
             run.broadcast = tuple(given[0].shape), tuple(given[1].shape)
         if not in_loss and out.ndim > 1 and len(out) > 1:
             if _ACTIVATIONS.fullmatch(op):
-                run.stuck[f"{name} after {len(run.layers)} layers"] = _stuck_share(op, given[0], out)
+                run.stuck[name, len(run.layers)] = _stuck_share(op, given[0], out)
             data = [t for t in given if is_dense(t) and not isinstance(t, nn.Parameter)]
             if data and _WEIGHTED.fullmatch(op) and any(t.requires_grad or isinstance(t, nn.Parameter) for t in given):
-                raw = not run.used or any(data[0] is t for t in tensors_in(self.parts[:2]))
+                is_raw = not run.used or any(data[0] is t for t in tensors_in(self.parts[:2]))
                 features = data[0].detach().float().reshape(-1, 1 if "conv" in op else data[0].shape[-1])
-                sizes = (
-                    features.square().mean(0).sqrt().cpu(),
-                    out.square().mean().sqrt().item(),
-                    out.std(0).mean().item(),
-                )
-                run.layers.append(Layer(name, raw, *sizes))
+                input_sizes, size = features.square().mean(0).sqrt().cpu(), out.square().mean().sqrt().item()
+                run.layers.append(Layer(name, is_raw, input_sizes, size, out.std(0).mean().item()))
         run.used |= {t: name for t in given if isinstance(t, nn.Parameter) and t not in run.used}
 
 # %% ../../nbs/tools/check/01_spy.ipynb #42128d5f

@@ -48,7 +48,9 @@ def stack_column(name: str, values: Sequence[Any]) -> Any:
     if type(None) in kinds:
         raise ValueError(f"Column {name!r} has missing values. Fill them with `map`, or drop those rows with `filter`.")
     rows = values if kinds == {Tensor} else [_as_tensor(value) for value in values]
-    shapes = list(dict.fromkeys(getattr(row, "shape", None) for row in rows))
+    shapes = list(
+        dict.fromkeys(row.shape if isinstance(row, Tensor | np.ndarray | np.generic) else None for row in rows)
+    )
     if len(shapes) > 1:
         raise ValueError(
             f"Column {name!r} mixes the shapes {tuple(shapes[0] or ())} and {tuple(shapes[1] or ())}, which cannot "
@@ -62,7 +64,7 @@ def _from_arrow(column: Any) -> Tensor | None:
     import pyarrow.compute as pc
 
     array = column.combine_chunks()
-    array, shape = getattr(array, "storage", array), [len(array)]
+    array, shape = array.storage if isinstance(array, pa.ExtensionArray) else array, [len(array)]
     while isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
         lengths = pc.unique(pc.list_value_length(array)).to_pylist()
         if len(lengths) != 1 or not lengths[0]:
@@ -94,25 +96,22 @@ def table_reader(ds: Any, names: Sequence[str]) -> Reader:
 def read_all(read: Reader, n_rows: int, budget: int) -> dict[str, Any] | None:
     "Every row of each column, or None if they pass `budget` bytes or do not stack."
     first = read(slice(0, 1))
-    if not all(isinstance(c, Tensor) or (isinstance(c, list) and isinstance(c[0], str)) for c in first.values()):
+    tensors = {name: column for name, column in first.items() if isinstance(column, Tensor)}
+    texts = [name for name, column in first.items() if isinstance(column, list) and isinstance(column[0], str)]
+    row_bytes = sum(column.nbytes for column in tensors.values()) + 64 * len(texts)
+    if len(tensors) + len(texts) < len(first) or (used := row_bytes * n_rows) > budget:
         return None
-    row_bytes = sum(column.nbytes if isinstance(column, Tensor) else 64 for column in first.values())
-    if (used := row_bytes * n_rows) > budget:
-        return None
-    columns = {
-        name: column.new_empty(n_rows, *column.shape[1:]) if isinstance(column, Tensor) else np.empty(n_rows, object)
-        for name, column in first.items()
-    }
-    step = max(1, min(2**22 // row_bytes, 4096))
-    for start in range(0, n_rows, step):
-        for name, chunk in read(slice(start, start + step)).items():
-            if not isinstance(first[name], Tensor):
-                used += sum(len(text or "") for text in chunk)
-            elif (chunk.shape[1:], chunk.dtype) != (first[name].shape[1:], first[name].dtype):
-                return None
-            columns[name][start : start + step] = chunk
-        if used > budget:
+    columns: dict[str, Any] = {name: np.empty(n_rows, object) for name in first}
+    columns |= {name: column.new_empty(n_rows, *column.shape[1:]) for name, column in tensors.items()}
+    for start in range(0, n_rows, step := max(1, min(2**22 // row_bytes, 4096))):
+        chunk = read(slice(start, start + step))
+        used += sum(len(text or "") for name in texts for text in chunk[name])
+        if used > budget or any(
+            (chunk[n].shape[1:], chunk[n].dtype) != (t.shape[1:], t.dtype) for n, t in tensors.items()
+        ):
             return None
+        for name, values in chunk.items():
+            columns[name][start : start + step] = values
     return columns
 
 # %% ../../../nbs/internals/data/03_columns.ipynb #726887fa

@@ -71,9 +71,9 @@ def new_batches(inputs: Any, dl: Any, bs: int, dtype: torch.dtype) -> tuple[Iter
         raise TypeError("infer takes no DataFrame. Pass df[columns].to_numpy(), or datasets.Dataset.from_pandas(df).")
     if isinstance(inputs, Image.Image | str):
         raise TypeError("infer takes many inputs. Put a single image or text in a list.")
-    collate: Any = copy(getattr(dl, "collate_fn", None))
+    collate: Any = copy(dl.collate_fn) if isinstance(dl, DataLoader) else None
     layout, first = getattr(collate, "layout", None), inputs[0] if isinstance(inputs, list) else None
-    if is_hugging_face(getattr(dl, "dataset", None), "Dataset"):
+    if collate and is_hugging_face(dl.dataset, "Dataset"):
         is_raw = dl.dataset.format["type"] == "custom" and not isinstance(first, Tensor | np.ndarray | tuple | None)
         if is_raw or isinstance(first, Image.Image) or is_hugging_face(inputs, "Dataset"):
             collate([dl.dataset[0]])  # So that the layout has chosen its input column

@@ -14,9 +14,9 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
+from ...core import attributes
 from .rows import FastLoader
 
 # %% ../../../nbs/internals/data/02_sampling.ipynb #2b3f1ca5
@@ -46,10 +46,8 @@ def like(dl: DataLoader, **changes: Any) -> FastLoader:
 # %% ../../../nbs/internals/data/02_sampling.ipynb #b4771701
 def sampled_rows(dl: Any, most: int | None = None) -> list[int]:
     "The first `most` row numbers of a pass over `dl`, or none if it does not batch numbered rows by size."
-    rows = list(islice(dl.sampler, most)) if is_plain(dl) and dl.batch_size else []
-    return (
-        list(map(int, rows)) if rows and isinstance(rows[0], int | np.integer | Tensor) and not np.ndim(rows[0]) else []
-    )
+    rows = np.array(list(islice(dl.sampler, most)) if is_plain(dl) and dl.batch_size else [], dtype=object)
+    return list(map(int, rows)) if rows.ndim == 1 and not any(isinstance(row, str | tuple) for row in rows[:1]) else []
 
 # %% ../../../nbs/internals/data/02_sampling.ipynb #a925c388
 def is_hugging_face(ds: object, kind: str) -> bool:
@@ -58,10 +56,8 @@ def is_hugging_face(ds: object, kind: str) -> bool:
 
 
 def _buffer_size(stream: object) -> int:
-    stage: Any = getattr(stream, "_ex_iterable", None)
-    while stage is not None and not hasattr(stage, "buffer_size"):
-        stage = getattr(stage, "ex_iterable", None)
-    return 0 if stage is None else stage.buffer_size
+    stage = attributes(stream).get("_ex_iterable") or attributes(stream).get("ex_iterable")
+    return 0 if stage is None else attributes(stage).get("buffer_size") or _buffer_size(stage)
 
 
 class _Reshuffled(IterableDataset):

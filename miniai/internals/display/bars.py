@@ -59,6 +59,7 @@ class Display:
             self.mbar.update(0)
 
     def show_row(self, row: dict[str, str]) -> None:
+        "Add a row to the table."
         row = {name: format_value(value) for name, value in row.items()}
         lines = [list(row.values())]
         if not self.widths:
@@ -72,6 +73,7 @@ class Display:
             print("  ".join(cell.ljust(width) for cell, width in zip(line, self.widths)).rstrip(), flush=True)
 
     def show_position(self, epoch: int, done: int, total: int | None, started: float, comment: str) -> None:
+        "Move the bars."
         if self.bar is None:
             self.bar = self.mbar.progress((), total=total or "noinfer")
             self.bar.prefix = f"Epoch {epoch + 1}/{self.mbar.main_bar.total or '?'}"
@@ -84,17 +86,20 @@ class Display:
         self.flush_rows()
 
     def flush_rows(self) -> None:
+        "Draw the rows that are waiting."
         if self.waiting:
             self.mbar.lines += self.waiting[:-1]
             self.mbar.write(self.waiting[-1], table=True)
             self.waiting = []
 
     def end_bar(self) -> None:
+        "Take away the pass's bar."
         if self.bar is not None and not self.notebook:
             print("\r" + " " * self.bar.max_len, end="\r", flush=True)
         self.bar = None
 
     def close(self) -> None:
+        "Leave only the table."
         self.end_bar()
         if self.notebook:
             from IPython.display import HTML
@@ -114,16 +119,19 @@ class LossPlot:
         self.due, self.output = monotonic() + 0.5, None
 
     def add(self, loss: Any) -> None:
+        "Note a batch's loss."
         (self.unread if isinstance(loss, Tensor) else self.read).append(loss)
 
     @property
     def losses(self) -> list[float]:
+        "Those of the training batches."
         if self.unread:
             self.read += torch.stack(self.unread).tolist()
             self.unread = []
         return self.read
 
     def figure(self) -> "Figure":
+        "The picture."
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(6, 3.4), dpi=90)
@@ -136,6 +144,7 @@ class LossPlot:
         return figure
 
     def draw(self) -> None:
+        "Show the picture in the notebook, in place of the last."
         from IPython.display import Image, display
 
         started, png = monotonic(), io.BytesIO()

@@ -6,7 +6,7 @@
 __all__ = ['Parts', 'Record', 'Loop', 'drop_graphs']
 
 # %% ../../../nbs/internals/engine/01_protocol.ipynb #e48b590a
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -59,6 +59,7 @@ class Loop(Protocol):
     record: Record
     exception: BaseException | None
     dispatch: Any
+    muted: Mapping[int, Collection[str]]
 
     def params(self) -> list[Tensor]: ...
     def run_step(self, name: str) -> None: ...

@@ -6,7 +6,7 @@
 __all__ = ['Dispatch', 'run_with_model']
 
 # %% ../../../nbs/internals/engine/05_dispatch.ipynb #d0d33b9f
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from copy import copy
 from functools import partial
 from typing import Any
@@ -20,27 +20,20 @@ from . import Loop
 class Dispatch(dict[str, list[Handler]]):
     "The listeners for each event, and the function for each step. `own` has the steps that the learner overrides."
 
-    def __init__(
-        self,
-        learn: Loop,
-        cbs: list[Callback],
-        stock: type,
-        own: dict[str, Handler],
-        muted: Mapping[int, Collection[str]],
-    ) -> None:
-        self.seen, self.cbs, self.stock, self.muted = copy(learn.cbs), cbs, stock, muted
+    def __init__(self, learn: Loop, cbs: list[Callback], stock: type, own: dict[str, Handler]) -> None:
+        self.seen, self.cbs, self.stock, self.muted = copy(learn.cbs), cbs, stock, learn.muted
         self.providers: dict[str, Handler] = {}
         self.steps: dict[str, Callable[[], None]] = {}
         self.replaced: dict[str, object] = {}  # For each step that is not the stock one, whose it is
         for name in STEPS:
-            inherited = getattr(stock, name), getattr(nn.Module, name, stock)
+            inherited = getattr(stock, name), nn.Module.zero_grad  # A callback may be a module
             custom = [(cb, f) for cb in cbs for f in handlers([cb], name) if getattr(f, "__func__", f) not in inherited]
-            if len(owners := [learn] * (name in own) + [cb for cb, _ in custom]) > 1:  # type: ignore[misc]
+            if len(owners := [learn] * (name in own) + [cb for cb, _ in custom]) > 1:
                 raise TypeError(
                     f"{type(owners[0]).__name__} and {type(owners[1]).__name__} both define `{name}`, and a step runs "
                     f"only once. Remove one, or make one a wrapper: around_{name}(self, learn, run)."
                 )
-            self.replaced |= {name: owner for owner in owners}
+            self.replaced |= dict(zip([name], owners))
             self.providers[name] = custom[0][1] if custom else partial(inherited[0], stock())
             self.steps[name] = own.get(name) or partial(self.providers[name], learn)
             for wrapper in reversed(self[f"around_{name}"]):

@@ -79,9 +79,10 @@ class DataGuard(Guard):
     "Refuse a pass with no batches, and say why a batch may have failed."
 
     def cleanup_batch(self, learn: Loop) -> None:
-        if (error := learn.exception) and isinstance(error, RuntimeError | TypeError | ValueError | AttributeError):
-            if hints := list(_hints(learn, error)):
-                error.args = ("\n".join([str(error), *hints]),)
+        error = learn.exception
+        if error and isinstance(error, RuntimeError | TypeError | ValueError | AttributeError):
+            for hint in list(_hints(learn, error)):
+                error.args = (f"{error}\n{hint}",)
 
     def after_epoch(self, learn: Loop) -> None:
         if learn.iter < 0:

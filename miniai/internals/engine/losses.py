@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...callbacks import Handler
-from ...core import is_labels, widen
+from ...core import is_labels, preset, widen
 from . import Loop, Parts, Record
 from .batches import n_rows, split_batch
 
@@ -47,7 +47,7 @@ def _bare(loss_func: Handler) -> Handler:
 
 def is_torch_loss(loss_func: Handler) -> bool:
     "Whether `loss_func` is one of PyTorch's own, perhaps with some arguments filled in."
-    return (getattr(_bare(loss_func), "__module__", None) or "").startswith("torch.nn")
+    return (home := inspect.getmodule(_bare(loss_func))) is not None and home.__name__.startswith("torch.nn")
 
 
 def loss_is(loss_func: Handler, *kinds: object) -> bool:
@@ -57,9 +57,7 @@ def loss_is(loss_func: Handler, *kinds: object) -> bool:
 
 def loss_setting(loss_func: object, name: str, default: object = None) -> Any:
     "A setting, such as `reduction`, of a loss module or a `partial`."
-    return (
-        loss_func.keywords.get(name, default) if isinstance(loss_func, partial) else getattr(loss_func, name, default)
-    )
+    return preset(loss_func).get(name, getattr(loss_func, name, default))
 
 # %% ../../../nbs/internals/engine/03_losses.ipynb #12c18577
 def model_loss(learn: Loop, parts: Parts) -> Tensor | None:
@@ -74,9 +72,8 @@ def model_loss(learn: Loop, parts: Parts) -> Tensor | None:
 # %% ../../../nbs/internals/engine/03_losses.ipynb #bd675390
 def _check_targets(loss_func: Handler, targets: Sequence[object]) -> None:
     function = loss_func.forward if isinstance(loss_func, nn.Module) else _bare(loss_func)
-    if len(targets) != (
-        wanted := sum(p.default is p.empty for p in inspect.signature(function).parameters.values()) - 1
-    ):
+    wanted = sum(p.default is p.empty for p in inspect.signature(function).parameters.values()) - 1
+    if len(targets) != wanted:
         raise ValueError(
             f"The batch has {len(targets) or 'no'} targets, and the loss takes {wanted}. "
             "Give batches as (input, target), set n_inp, name the target with y= in from_dd, or write a loss for them."
@@ -101,7 +98,7 @@ def batch_loss(learn: Loop) -> Tensor:
 # %% ../../../nbs/internals/engine/03_losses.ipynb #a83fd34b
 def loss_value(learn: Loop) -> float | Tensor:
     "The current loss as a float, or on an accelerator as a detached scalar."
-    loss = getattr(learn, "loss", None)
+    loss = learn.loss
     if not isinstance(loss, Tensor):
         return loss if isinstance(loss, int | float) else math.nan
     loss = loss.mean() if loss.ndim else loss
@@ -109,7 +106,7 @@ def loss_value(learn: Loop) -> float | Tensor:
 
 # %% ../../../nbs/internals/engine/03_losses.ipynb #2d052c8a
 def _predicts_next(learn: Loop, labels: Tensor, counted: Tensor) -> bool:
-    out = scores(getattr(learn, "preds", None))
+    out = scores(learn.preds)
     if not (isinstance(out, Tensor) and out.ndim == 3 and out.shape[:2] == labels.shape):
         return False
     following = labels.clamp(0, out.shape[2] - 1).masked_fill(~counted, -100)[:, 1:].to(out.device)
@@ -123,26 +120,24 @@ class Weigher:
     def __init__(self, loss_func: Handler) -> None:
         self.ignored = loss_setting(loss_func, "ignore_index", -100)
         self.summed = loss_setting(loss_func, "reduction") == "sum"
-        by_class = loss_is(loss_func, F.cross_entropy, F.nll_loss, nn.CrossEntropyLoss, nn.NLLLoss) and not self.summed
-        self.class_weights: Tensor | None = loss_setting(loss_func, "weight") if by_class else None
+        weighs = loss_is(loss_func, F.cross_entropy, F.nll_loss, nn.CrossEntropyLoss, nn.NLLLoss) and not self.summed
+        self.by_class: Tensor | None = loss_setting(loss_func, "weight") if weighs else None
         self.shifted: bool | None = None
 
     def __call__(self, learn: Loop) -> Record:
         parts = split_batch(learn)
-        labels = parts.targets[0] if parts.targets else None
-        return Record(
-            learn.batch, parts, self._count(learn, labels) if is_labels(labels) else n_rows(parts), self.summed
+        weight = (
+            self._count(learn, parts.targets[0]) if parts.targets and is_labels(parts.targets[0]) else n_rows(parts)
         )
+        return Record(learn.batch, parts, weight, self.summed)
 
-    def _count(self, learn: Loop, labels: Any) -> float | Tensor:
-        if self.class_weights is None and labels.is_cpu and labels.ndim == 1 and (n := labels.shape[0]) <= 256:
+    def _count(self, learn: Loop, labels: Tensor) -> float | Tensor:
+        if self.by_class is None and labels.is_cpu and labels.ndim == 1 and (n := labels.shape[0]) <= 256:
             return n - labels.tolist().count(self.ignored)  # For a few labels, Python is quicker
         counted = (labels := labels.long()) != self.ignored
         if self.shifted is None and labels.ndim == 2 and counted.any():
             self.shifted = _predicts_next(learn, labels, counted)
-        each = (
-            counted if self.class_weights is None else self.class_weights.to(labels.device)[labels * counted] * counted
-        )
+        each = counted if self.by_class is None else self.by_class.to(labels.device)[labels * counted] * counted
         total = (each[:, 1:] if self.shifted else each).sum()
         return total.item() if total.is_cpu else total
 

@@ -45,12 +45,12 @@ def _walk(root: object, path: str, seen: set[int], depth: int) -> Iterator[tuple
 # %% ../../../nbs/internals/state/01_holdings.ipynb #acd7fbd1
 def has_state(obj: object) -> bool:
     "Whether `obj` can save and load its state."
-    return hasattr(obj, "state_dict") and hasattr(obj, "load_state_dict")
+    return all(hasattr(obj, name) for name in ("state_dict", "load_state_dict"))
 
 
 def is_ours(obj: object) -> bool:
-    "Whether `obj` is an instance of one of miniai's own classes."
-    return type(obj).__module__.startswith("miniai.")
+    "Whether `obj` is one of miniai's own methods, or an instance of one of its classes."
+    return (obj if inspect.ismethod(obj) else type(obj)).__module__.startswith("miniai.")
 
 
 class Holdings:
@@ -97,12 +97,15 @@ def _controls(rng: Any) -> tuple[Callable[[], object], Handler, Handler]:
     return rng.getstate, rng.setstate, rng.seed
 
 
+_ACCELERATORS = {} if def_device == "cpu" else {def_device: torch.get_device_module(def_device)}
+
+
 def reseed(holdings: Holdings, seed: int) -> None:
     "Seed every generator, each differently."
     for i, rng in enumerate(holdings.generators.values()):
         _controls(rng)[2]((seed + i) % 2**32)
-    if def_device != "cpu":
-        torch.get_device_module(def_device).manual_seed(seed)
+    for device in _ACCELERATORS.values():
+        device.manual_seed(seed)
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #dfe09475
 def _readers(holdings: Holdings) -> dict[str, dict[str, Any]]:
@@ -122,9 +125,7 @@ def random_state(holdings: Holdings) -> dict[str, Any]:
     host = {path: _controls(rng)[0]() for path, rng in holdings.generators.items()}
     for path, values in _readers(holdings).items():
         host[path] = {name: copy(_listed(value)) for name, value in values.items() if _is_count(value)}
-    return {"host": host} | (
-        {} if def_device == "cpu" else {def_device: torch.get_device_module(def_device).get_rng_state()}
-    )
+    return {"host": host} | {kind: device.get_rng_state() for kind, device in _ACCELERATORS.items()}
 
 
 def set_random_state(holdings: Holdings, state: dict[str, Any]) -> None:
@@ -137,8 +138,8 @@ def set_random_state(holdings: Holdings, state: dict[str, Any]) -> None:
                 values[name] = copy(saved)
             elif not np.array_equal(values[name], saved):
                 values[name][:] = saved
-    if def_device in state:
-        torch.get_device_module(def_device).set_rng_state(state[def_device])
+    for kind in _ACCELERATORS.keys() & state.keys():
+        _ACCELERATORS[kind].set_rng_state(state[kind])
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #d3b8266f
 def capture(holdings: Holdings) -> dict[str, Any]:

@@ -7,7 +7,7 @@ __all__ = ['Container', 'Snapshot']
 
 # %% ../../../nbs/internals/state/02_snapshot.ipynb #3c6b4344
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from operator import is_not
@@ -38,13 +38,16 @@ def _items(container: Container) -> Iterable[Any]:
     return container.values() if isinstance(container, dict) else container
 
 
-def _containers(container: Container, depth: int = 3) -> list[Container]:
-    inner = (
-        [item for item in _items(container) if isinstance(item, (dict, list, set, deque))]
-        if depth and len(container) <= 1000
-        else []
-    )
-    return [container, *(found for item in inner for found in (_containers(item, depth - 1) if item else [item]))]
+def _containers(container: Container, depth: int = 3) -> Iterator[Container]:
+    yield container
+    for item in _items(container) if depth and len(container) <= 1000 else ():
+        if isinstance(item, (dict, list, set, deque)):
+            yield from _containers(item, depth - 1) if item else [item]
+
+
+def _containers_of(objects: Iterable[object]) -> list[Container]:
+    parts = [part for obj in objects for part in (obj.modules() if isinstance(obj, nn.Module) else [obj])]
+    return [container for part in parts for container in _containers(attributes(part))]
 
 
 def _refill(container: Any, saved: Container) -> None:
@@ -54,42 +57,34 @@ def _refill(container: Any, saved: Container) -> None:
 
 # %% ../../../nbs/internals/state/02_snapshot.ipynb #36c3d9c9
 class Snapshot(ExitStack):
-    "Undoes changes to `holdings`, and to the attributes of `more`, when its block ends."
+    "Undoes changes to the `Holdings` of `learn` when its block ends."
 
-    def __init__(
-        self,
-        learn: Loop,
-        cbs: Sequence[Callback],
-        weights: bool = True,
-        other: object = None,
-        more: Sequence[object] = (),
-    ) -> None:
+    def __init__(self, learn: Loop, cbs: Sequence[Callback], weights: bool = True, other: object = None) -> None:
         super().__init__()
         self.holdings = holdings = Holdings(learn, cbs, other)
         held = {path: obj for path, obj in holdings.held.items() if not any(obj is cb for cb in cbs)}
         holdings.parts = {path: obj for path, obj in held.items() if has_state(obj) and not isinstance(obj, nn.Module)}
+        callables = [obj for obj in (held | holdings.data).values() if callable(obj)]
+        workers = [learn.model, *(obj for obj in callables if isinstance(obj, nn.Module) or not is_ours(obj))]
         readers = [obj for obj in holdings.data.values() if isinstance(obj, Iterable)]
-        roots = [learn.model, *(obj for obj in [*held.values(), *holdings.data.values()] if callable(obj))]
-        workers = [
-            m
-            for root in roots
-            for m in (root.modules() if isinstance(root, nn.Module) else [root] * (not is_ours(root)))
-        ]
-        own = [found for obj in workers for found in _containers(attributes(obj))]
-        others = [found for obj in (learn.opt, *readers, *more) for found in _containers(attributes(obj))]
-        self.contents = [(container, container.copy()) for container in own + others]
-        own += [found for cb in cbs for found in _containers(attributes(cb))] if weights else []
-        tensors = (
-            [t for found in own for t in _items(found) if isinstance(t, Tensor) and is_dense(t)] if weights else []
-        )
-        state = capture(holdings) if weights else {"random": random_state(holdings)}
-        self.state, values = deepcopy((state, [t.detach() for t in tensors])) if weights else (state, [])
-        self.values = {tensor: (tensor.data, value) for tensor, value in zip(tensors, values)}
+        self.contents: list[tuple[Container, Container]] = []
+        self.values: dict[Tensor, tuple[Tensor, Tensor]] = {}
+        self.keep(learn.opt, *workers, *readers)
+        self.state = {"random": random_state(holdings)}
+        if weights:
+            items = [item for container in _containers_of([*workers, *cbs]) for item in _items(container)]
+            tensors = [item for item in items if isinstance(item, Tensor) and is_dense(item)]
+            self.state, values = deepcopy((capture(holdings), [tensor.detach() for tensor in tensors]))
+            self.values = {tensor: (tensor.data, value) for tensor, value in zip(tensors, values)}
         self.callback(self.restore)
         self.callback(self.restore)
         for reader in readers:
             if isinstance(reader, DataLoader) and reader.persistent_workers:
                 reader._iterator = None
+
+    def keep(self, *objects: object) -> None:
+        "Also undo changes to the attributes of `objects`."
+        self.contents += [(container, container.copy()) for container in _containers_of(objects)]
 
     def include(self, params: Iterable[Tensor]) -> None:
         "Also undo changes to `params`, from now on."

@@ -15,7 +15,7 @@ from copy import copy
 from types import MethodType
 from typing import Any
 
-from ...callbacks import Callback, CancelBatchException, Order, as_cbs, handlers, run_cbs
+from ...callbacks import Callback, CancelBatchException, Order, as_cbs, declared, handlers, run_cbs
 from ...core import attributes, tool_seed
 from ..engine import Loop
 from ..engine.losses import loss_value
@@ -37,19 +37,19 @@ def _apart(value: Any, twins: dict[int, Any], depth: int = 3) -> Any:
 
 def _twin(learn: Any, unheard: Collection[str], given: Sequence[Callback] = ()) -> Any:
     cbs = [cb for cb in as_cbs(learn.cbs) if not any(cb is other for other in given)]
-    twins = {id(obj): copy(obj) for obj in (learn, *learn.built_in, *cbs)}
+    twins: dict[int, Any] = {id(obj): copy(obj) for obj in (learn, *learn.built_in, *cbs)}
     for obj in twins.values():
         attributes(obj).update(_apart(attributes(obj), twins))
     twin = twins[id(learn)]
     twin.built_in, twin.cbs = ([twins[id(cb)] for cb in some if in_tools(cb)] for some in (learn.built_in, cbs))
     twin.muted = dict.fromkeys(map(id, twins.values()), unheard)
-    twin.dls, twin.history, twin.check_finite = copy(learn.dls), copy(getattr(learn, "history", [])), False
+    twin.dls, twin.history, twin.check_finite = copy(learn.dls), copy(learn.history), False
     return twin
 
 
 def in_tools(cb: Callback) -> bool:
     "Whether `cb` comes along when a tool uses the learner."
-    return getattr(cb, "in_tools", True) and getattr(cb, "in_sweeps", True)
+    return declared(cb, "in_tools") and declared(cb, "in_sweeps")
 
 
 def rereadable(dl: Any) -> Any:
@@ -67,8 +67,7 @@ class _SkipLoss(Callback):
 
 
 def _has_own_set_up(cb: Callback) -> bool:
-    methods = handlers([cb], "before_fit") + handlers([cb], "cleanup_fit")
-    return any(not str(getattr(method, "__module__", "")).startswith("miniai.") for method in methods)
+    return not all(map(is_ours, handlers([cb], "before_fit") + handlers([cb], "cleanup_fit")))
 
 
 def look(learn: Any, dl: object, cbs: object, training: bool = False) -> None:
