@@ -100,12 +100,7 @@ class AccelerateCB(MixedPrecision):
     order = Order.PROCESSES
     _wrapped: nn.Module | None = None
 
-    def __init__(
-        self,
-        n_inp: int = 1,  # How many items of a tuple batch are inputs
-        mixed_precision: str | None = None,  # "no", "bf16", "fp16" or "auto"; by default the launcher's, or "no"
-        **kwargs: object,
-    ) -> None:
+    def __init__(self, n_inp: int = 1, mixed_precision: str | None = None, **kwargs: object) -> None:
         self.n_inp, self.mixed_precision = n_inp, mixed_precision or os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
         if self.mixed_precision not in _PRECISIONS:
             raise ValueError(f"mixed_precision is one of {list(_PRECISIONS)}, not {self.mixed_precision!r}.")

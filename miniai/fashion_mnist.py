@@ -29,10 +29,7 @@ def fashion_mnist_arrays(path: str | Path | None = None, sample: bool = False) -
     return from_anywhere() if path is None else from_folder(Path(path).expanduser())
 
 # %% ../nbs/01_fashion_mnist.ipynb #7dc1fb49
-def load_fashion_mnist(
-    path: str | Path | None = None,  # A folder with the four IDX files
-    sample: bool = False,  # Use the 7,000 images that come with miniai
-) -> Any:
+def load_fashion_mnist(path: str | Path | None = None, sample: bool = False) -> Any:
     "Fashion-MNIST as a `DatasetDict` with the splits `train` and `test`, and the columns `image` and `label`."
     import datasets
     import pyarrow as pa

@@ -101,11 +101,7 @@ class EMACB(Callback):
 
     in_sweeps = False
 
-    def __init__(
-        self,
-        decay: float = 0.999,  # The share of the average that each step keeps
-        warm_up: bool = True,  # Keep at most (steps - 1) / (steps + 9)
-    ) -> None:
+    def __init__(self, decay: float = 0.999, warm_up: bool = True) -> None:
         if not 0 <= decay < 1:
             raise ValueError(f"decay must be at least 0 and below 1, not {decay!r}.")
         self.decay, self.warm_up = decay, warm_up

@@ -23,11 +23,8 @@ def _curve(history: Passes, name: str, phase: str) -> np.ndarray:
     return np.array(points).T
 
 
-def plot_histories(
-    histories: Mapping[str, Passes],  # By the name for the legend
-    metrics: str | Sequence[str] | None = None,  # By default, all that are single numbers
-) -> np.ndarray:
-    "Overlay the `histories` of several runs, with a panel for each metric."
+def plot_histories(histories: Mapping[str, Passes], metrics: str | Sequence[str] | None = None) -> np.ndarray:
+    "Overlay the named `histories`, with a panel for each of `metrics`, by default all that are single numbers."
     rows = [row for history in histories.values() for row in history]
     known = list(dict.fromkeys(name for row in rows for name, value in row.items() if isinstance(value, float)))
     names = [metrics] if isinstance(metrics, str) else metrics or known

@@ -28,21 +28,16 @@ _all_ = [BatchTransformCB, conv]
 
 # %% ../nbs/training/02_init.ipynb #c530443a
 def get_model(
-    act: MakeLayer = nn.ReLU,
-    nfs: Sequence[int] | None = None,  # Channels, from the input's on; by default 1, 8, 16, 32, 64
-    norm: MakeLayer | None = None,
+    act: MakeLayer = nn.ReLU, nfs: Sequence[int] | None = None, norm: MakeLayer | None = None
 ) -> nn.Sequential:
-    "Stride-2 convolutions that end in ten scores."
+    "Stride-2 convolutions with the channels `nfs`, by default 1, 8, 16, 32 and 64, that end in ten scores."
     nfs = nfs or (1, 8, 16, 32, 64)
     hidden = [conv(ni, nf, act=act, norm=norm) for ni, nf in pairwise(nfs)]
     return nn.Sequential(*hidden, conv(nfs[-1], 10, act=None), nn.Flatten()).to(def_device)
 
 # %% ../nbs/training/02_init.ipynb #d405ba0e
-def init_weights(
-    m: nn.Module,
-    leaky: float = 0.0,  # The activation's slope below zero
-) -> None:
-    "Give a convolution or a linear layer Kaiming's weights. Use it as `model.apply(init_weights)`."
+def init_weights(m: nn.Module, leaky: float = 0.0) -> None:
+    "Give a convolution or a linear layer Kaiming's weights, for an activation with the slope `leaky` below zero."
     if isinstance(m, nn.Conv1d | nn.Conv2d | nn.Conv3d | nn.Linear):
         nn.init.kaiming_normal_(m.weight, a=leaky)
 

@@ -83,11 +83,11 @@ class BaseLearner:
     def __init__(
         self,
         model: nn.Module,
-        dls: Any,  # Anything with `train` and `valid` loaders, or the pair of them
+        dls: Any,
         loss_func: Any = F.mse_loss,
         lr: float | None = None,
-        opt_func: Handler | None = optim.SGD,  # Makes the optimizer; if None, `opt` is used as you set it
-        cbs: object = None,  # None, one callback or several
+        opt_func: Handler | None = optim.SGD,
+        cbs: object = None,
     ) -> None:
         self.dls = DataLoaders(*dls) if type(dls) is tuple and len(dls) == 2 else dls
         _check_arguments(model, self.dls, loss_func, opt_func)

@@ -21,7 +21,6 @@ from .callbacks import Callback, CancelEpochException, CancelFitException, Order
 from .core import is_main_process, tool_seed
 from .internals.engine.finite import all_finite
 from .internals.engine.losses import record_of
-from .internals.engine.optimizers import params_of
 from .internals.state.holdings import Holdings, capture, restore
 from .internals.state.snapshot import Snapshot
 from .internals.state.twin import rehearsal, rereadable
@@ -70,7 +69,7 @@ class LRFinderCB(Callback):
             raise CancelEpochException
 
     def after_loss(self, learn: BaseLearner) -> None:
-        self._snapshot.include(params_of(learn.opt))
+        self._snapshot.include(learn)
 
     def after_step(self, learn: BaseLearner) -> None:
         if not record_of(learn).weight:  # A batch of padding has no loss

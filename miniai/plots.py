@@ -99,11 +99,11 @@ def show_images(
     ims: Iterable[object],
     nrows: int | None = None,
     ncols: int | None = None,
-    titles: Iterable[object] | None = None,  # One for each image
-    cmap: str | None = None,  # The colour map of one-channel images
-    **kwargs: Any,  # Passed to `get_grid`
+    titles: Iterable[object] | None = None,
+    cmap: str | None = None,
+    **kwargs: Any,
 ) -> None:
-    "Draw all of `ims` in one figure."
+    "Draw all of `ims` in one figure, each with one of `titles`. `kwargs` go to `get_grid`."
     ims = list(ims)
     captions = iter(() if titles is None else titles)
     _, axs = get_grid(len(ims), nrows, ncols, **kwargs)

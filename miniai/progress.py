@@ -7,7 +7,7 @@ __all__ = ['ProgressCB']
 
 # %% ../nbs/07_progress.ipynb #4d7a73b0
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .callbacks import Callback, Order
 from .core import is_main_process, tensors_in
@@ -16,41 +16,24 @@ from .internals.display.bars import Display, LossPlot, format_value
 from .internals.engine.losses import loss_value
 from .loop import BaseLearner
 
-# %% ../nbs/07_progress.ipynb #33ed1e86
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 # %% ../nbs/07_progress.ipynb #ec3c6486
-class ProgressCB(Callback):
+class ProgressCB(LossPlot, Callback):
     "Show progress bars, a table of metrics and, if `plot` is set, the losses as they fall."
 
     order, in_tools = Order.LATE, False
     _display: Any = None
 
     def __init__(self, plot: bool = False) -> None:
-        self.plot, self._curves = plot, LossPlot()
-
-    @property
-    def losses(self) -> list[float]:
-        "The loss of each training batch of the last fit, if `plot` is set."
-        return self._curves.losses
-
-    @property
-    def val_losses(self) -> list[float]:
-        "The loss of each validation pass of the last fit, if `plot` is set."
-        return self._curves.val_losses
-
-    def figure(self) -> "Figure":
-        "The plot of the losses, to show or save."
-        return self._curves.figure()
+        self.plot = plot
+        self.clear()
 
     def before_fit(self, learn: BaseLearner) -> None:
-        if not is_main_process():
-            return
-        self._display, self._curves, self._due = Display(learn.epochs), LossPlot(), 0.0
-        self.mbar, self._metrics = self._display.mbar, getattr(learn, "metrics", None)
-        if self._metrics is not None:
-            self._their_log, self._metrics._log = self._metrics._log, self._display.show_row
+        if is_main_process():
+            self.clear()
+            self._display, self._metrics, self._due = Display(learn.epochs), getattr(learn, "metrics", None), 0.0
+            self.mbar = self._display.mbar
+            if self._metrics is not None:
+                self._their_log, self._metrics._log = self._metrics._log, self._display.show_row
 
     def before_epoch(self, learn: BaseLearner) -> None:
         self._done, self._total, self._started = 0, known_length(learn.dl), monotonic()
@@ -60,7 +43,7 @@ class ProgressCB(Callback):
     def after_batch(self, learn: BaseLearner) -> None:
         self._done += 1
         if self.plot and learn.training and self._display:
-            self._curves.add(loss_value(learn))
+            self.unread.append(loss_value(learn))
         if self._display and monotonic() >= self._due:
             self._redraw(learn)
 
@@ -70,14 +53,14 @@ class ProgressCB(Callback):
             comment = format_value([loss.detach().float().mean().item() for loss in tensors_in(learn.loss)]).strip("[]")
             done = getattr(learn, "iter", self._done - 1) + 1
             self._display.show_position(learn.epoch, done, self._total, self._started, comment)
-        if losses and self._display.notebook and monotonic() >= self._curves.due:
-            self._curves.draw()
+        if losses and self._display.notebook and monotonic() >= self.due:
+            self.draw()
         self._due = monotonic() + 0.2
 
     def after_epoch(self, learn: BaseLearner) -> None:
         if self.plot and not learn.training and self._display and self._metrics:
-            self._curves.val_steps.append(len(self.losses))
-            self._curves.val_losses.append(float(self._metrics.all_metrics["loss"].compute()))
+            self.val_steps.append(len(self.losses))
+            self.val_losses.append(float(self._metrics.all_metrics["loss"].compute()))
 
     def cleanup_fit(self, learn: BaseLearner) -> None:
         display, self._display = self._display, None
@@ -86,4 +69,4 @@ class ProgressCB(Callback):
                 self._metrics._log = self._their_log
             display.close()
             if self.losses and display.notebook:
-                self._curves.draw()
+                self.draw()

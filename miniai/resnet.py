@@ -18,16 +18,10 @@ act_gr = partial(GeneralRelu, leak=0.1, sub=0.4)
 
 
 class ResBlock(nn.Module):
-    "Two convolutions, added to a shortcut from their input."
+    "Two convolutions from `ni` channels to `nf`, with kernels of size `ks`, added to a shortcut from their input."
 
     def __init__(
-        self,
-        ni: int,  # Channels in
-        nf: int,  # Channels out
-        stride: int = 1,
-        ks: int = 3,  # Kernel size
-        act: MakeLayer = act_gr,
-        norm: MakeLayer | None = None,
+        self, ni: int, nf: int, stride: int = 1, ks: int = 3, act: MakeLayer = act_gr, norm: MakeLayer | None = None
     ) -> None:
         super().__init__()
         if ks % 2 == 0:

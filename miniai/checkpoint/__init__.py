@@ -97,21 +97,6 @@ def _resume(learn: BaseLearner, state: dict[str, Any], path: object) -> None:
         learn.epochs = range(state["epoch"], learn.n_epochs)
         _say(f"Resuming from {path} at epoch {state['epoch']}, batch {state['batch']}.")
 
-# %% ../../nbs/scale/01_checkpoint.ipynb #97600f82
-class _Clock:
-    def __init__(self, every_steps: int | None, every_seconds: float) -> None:
-        if every_steps is not None and every_steps < 1:
-            raise ValueError(f"every_steps must be 1 or more, not {every_steps!r}.")
-        self.every_steps, self.every_seconds, self.saved_at, self.shared = every_steps, every_seconds, 0.0, False
-
-    def is_due(self, learn: BaseLearner) -> bool:
-        if self.every_steps:
-            return (learn.epoch * (known_length(learn.dl) or 0) + learn.iter + 1) % self.every_steps == 0
-        due = monotonic() - self.saved_at > self.every_seconds
-        if self.shared:  # All processes must agree, so they go by the first one's clock, and ask seldom
-            return learn.iter % 16 == 15 and gather(learn, due)[0]
-        return due
-
 # %% ../../nbs/scale/01_checkpoint.ipynb #123c1896
 class CheckpointCB(Callback):
     "Save the fit in the folder `path` as it goes, and resume from there if it is run again."
@@ -122,13 +107,17 @@ class CheckpointCB(Callback):
     _start: object  # The random state at the start of this pass
     _mid_pass: dict[str, Any] | None  # What to load once the pass has begun
 
-    def __init__(
-        self,
-        path: str | Path,
-        every_steps: int | None = None,  # Save after every so many training batches, not by the clock
-        every_seconds: float = 60,
-    ) -> None:
-        self.path, self._clock = path, _Clock(every_steps, every_seconds)
+    def __init__(self, path: str | Path, every_steps: int | None = None, every_seconds: float = 60) -> None:
+        if every_steps is not None and every_steps < 1:
+            raise ValueError(f"every_steps must be 1 or more, not {every_steps!r}.")
+        self.path, self.every_steps, self.every_seconds = path, every_steps, every_seconds
+
+    def _is_due(self, learn: BaseLearner) -> bool:
+        if self.every_steps:
+            return (learn.epoch * (known_length(learn.dl) or 0) + learn.iter + 1) % self.every_steps == 0
+        due = monotonic() - self._saved_at > self.every_seconds
+        # Several processes must agree, so they go by the first one's clock, and ask seldom
+        return learn.iter % 16 == 15 and gather(learn, due)[0] if self._shared else due
 
     def before_fit(self, learn: BaseLearner) -> None:
         if True not in learn.passes:
@@ -136,7 +125,7 @@ class CheckpointCB(Callback):
         self._run, self._mid_pass, self._start = describe(learn), None, None
         self._folder = CheckpointFolder(self.path) if is_main_process() else None
         states = gather(learn, self._folder and vars(self._folder).pop("state"))
-        self._clock.shared, self._clock.saved_at = len(states) > 1, monotonic()
+        self._shared, self._saved_at = len(states) > 1, monotonic()
         for doubt in _doubts(learn):
             _say(f"Resuming from {self.path} may not be exact: {doubt}.")
         if state := states[0]:
@@ -160,7 +149,7 @@ class CheckpointCB(Callback):
 
     def cleanup_batch(self, learn: BaseLearner) -> None:
         whole = self._active and learn.training and isinstance(learn.exception, CancelBatchException | None)
-        if whole and self._clock.is_due(learn):
+        if whole and self._is_due(learn):
             self._save(learn, learn.epoch, learn.iter + 1)
 
     def cleanup_epoch(self, learn: BaseLearner) -> None:
@@ -183,4 +172,4 @@ class CheckpointCB(Callback):
         state = position | {"passes": learn.n_trained - bool(batch)} | _capture(learn, self._start if batch else None)
         if self._folder:
             self._folder.save(state)
-        self._clock.saved_at = monotonic()
+        self._saved_at = monotonic()

@@ -89,9 +89,8 @@ class _Spy(TorchFunctionMode):
             ignored = target == kwargs.get("ignore_index", math.nan)
             self.run.losses.append((op, scored, target.long().masked_fill(ignored, -100) if ignored.any() else target))
         across = op in ("std", "var", "std_mean", "var_mean") and 0 in np.ravel(kwargs.get("dim", args[1:2]))
-        self.run.normalises |= self.places[-1] != "the loss" and (
-            across or bool(op == "batch_norm" and kwargs.get("training"))
-        )
+        by_batch = across or bool(op == "batch_norm" and kwargs.get("training"))
+        self.run.normalises |= by_batch and self.places[-1] != "the loss"
         result = func(*args, **kwargs)
         for out in tensors_in(result)[:1] if given and op != "get" and "empty" not in op else ():
             with suppress(RuntimeError):

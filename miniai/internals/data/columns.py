@@ -48,9 +48,7 @@ def stack_column(name: str, values: Sequence[Any]) -> Any:
     if type(None) in kinds:
         raise ValueError(f"Column {name!r} has missing values. Fill them with `map`, or drop those rows with `filter`.")
     rows = values if kinds == {Tensor} else [_as_tensor(value) for value in values]
-    shapes = list(
-        dict.fromkeys(row.shape if isinstance(row, Tensor | np.ndarray | np.generic) else None for row in rows)
-    )
+    shapes = list(dict.fromkeys(getattr(row, "shape", None) for row in rows))
     if len(shapes) > 1:
         raise ValueError(
             f"Column {name!r} mixes the shapes {tuple(shapes[0] or ())} and {tuple(shapes[1] or ())}, which cannot "
@@ -101,18 +99,17 @@ def read_all(read: Reader, n_rows: int, budget: int) -> dict[str, Any] | None:
     row_bytes = sum(column.nbytes for column in tensors.values()) + 64 * len(texts)
     if len(tensors) + len(texts) < len(first) or (used := row_bytes * n_rows) > budget:
         return None
-    columns: dict[str, Any] = {name: np.empty(n_rows, object) for name in first}
+    columns: dict[str, Any] = {name: np.empty(n_rows, object) for name in texts}
     columns |= {name: column.new_empty(n_rows, *column.shape[1:]) for name, column in tensors.items()}
     for start in range(0, n_rows, step := max(1, min(2**22 // row_bytes, 4096))):
         chunk = read(slice(start, start + step))
         used += sum(len(text or "") for name in texts for text in chunk[name])
-        if used > budget or any(
-            (chunk[n].shape[1:], chunk[n].dtype) != (t.shape[1:], t.dtype) for n, t in tensors.items()
-        ):
+        alike = all((chunk[n].shape[1:], chunk[n].dtype) == (t.shape[1:], t.dtype) for n, t in tensors.items())
+        if used > budget or not alike:
             return None
         for name, values in chunk.items():
             columns[name][start : start + step] = values
-    return columns
+    return {name: columns[name] for name in first}
 
 # %% ../../../nbs/internals/data/03_columns.ipynb #726887fa
 def _copy_of(image: Any) -> Any:

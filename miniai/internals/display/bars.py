@@ -15,7 +15,6 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..data.sampling import known_length
@@ -111,27 +110,21 @@ class Display:
 class LossPlot:
     "The losses of a fit, and their picture."
 
-    def __init__(self) -> None:
-        self.unread: list[Tensor] = []
-        self.read: list[float] = []
-        self.val_steps: list[int] = []
-        self.val_losses: list[float] = []
+    def clear(self) -> None:
+        "Forget the last fit."
+        self.unread, self.read = list[float | Tensor](), list[float]()
+        self.val_steps, self.val_losses = list[int](), list[float]()
         self.due, self.output = monotonic() + 0.5, None
-
-    def add(self, loss: Any) -> None:
-        "Note a batch's loss."
-        (self.unread if isinstance(loss, Tensor) else self.read).append(loss)
 
     @property
     def losses(self) -> list[float]:
-        "Those of the training batches."
-        if self.unread:
-            self.read += torch.stack(self.unread).tolist()
-            self.unread = []
+        "The loss of each training batch."
+        self.read += map(float, self.unread)
+        self.unread = []
         return self.read
 
     def figure(self) -> "Figure":
-        "The picture."
+        "The plot of the losses, to show or save."
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(6, 3.4), dpi=90)

@@ -27,10 +27,8 @@ def from_torcheval(metric: object, *families: str) -> bool:
 def feed(metrics: list[Any], args: Sequence[Any], ignored: int) -> None:
     "Update each of `metrics` with `args`, which are the predictions and then the targets."
     args, device = map_tensors(widen, args), next((t.device for t in tensors_in(args) if t.is_cuda), None)
-    by_row = (
-        len(args) == 2 and is_labels(args[1]) and isinstance(args[0], Tensor) and args[1].shape == args[0].shape[:1]
-    )
-    if by_row and not (counted := args[1].long() != ignored).all():
+    has_labels = len(args) == 2 and isinstance(args[0], Tensor) and is_labels(args[1])
+    if has_labels and args[1].shape == args[0].shape[:1] and not (counted := args[1].long() != ignored).all():
         args = [arg[counted] for arg in args]
     for metric in metrics:
         if device and from_torcheval(metric) and metric.device != device:

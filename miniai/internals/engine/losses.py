@@ -126,9 +126,8 @@ class Weigher:
 
     def __call__(self, learn: Loop) -> Record:
         parts = split_batch(learn)
-        weight = (
-            self._count(learn, parts.targets[0]) if parts.targets and is_labels(parts.targets[0]) else n_rows(parts)
-        )
+        has_labels = parts.targets and is_labels(parts.targets[0])
+        weight = self._count(learn, parts.targets[0]) if has_labels else n_rows(parts)
         return Record(learn.batch, parts, weight, self.summed)
 
     def _count(self, learn: Loop, labels: Tensor) -> float | Tensor:

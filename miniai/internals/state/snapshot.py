@@ -20,6 +20,7 @@ from torch.utils.data import DataLoader
 from ...callbacks import Callback
 from ...core import attributes, is_dense
 from ..engine import Loop
+from ..engine.optimizers import params_of
 from miniai.internals.state.holdings import (
     Holdings,
     capture,
@@ -86,9 +87,9 @@ class Snapshot(ExitStack):
         "Also undo changes to the attributes of `objects`."
         self.contents += [(container, container.copy()) for container in _containers_of(objects)]
 
-    def include(self, params: Iterable[Tensor]) -> None:
-        "Also undo changes to `params`, from now on."
-        self.values |= {param: (param.data, param.detach().clone()) for param in params if param not in self.values}
+    def include(self, learn: Loop) -> None:
+        "Also undo changes to any parameters that the optimizer has been given since."
+        self.values |= {p: (p.data, p.detach().clone()) for p in params_of(learn.opt) if p not in self.values}
 
     def restore(self) -> None:
         "Put everything back."

@@ -12,7 +12,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from types import MethodType
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 from ...callbacks import Callback, CancelBatchException, Order, as_cbs, declared, handlers, run_cbs
@@ -42,7 +42,7 @@ def _twin(learn: Any, unheard: Collection[str], given: Sequence[Callback] = ()) 
         attributes(obj).update(_apart(attributes(obj), twins))
     twin = twins[id(learn)]
     twin.built_in, twin.cbs = ([twins[id(cb)] for cb in some if in_tools(cb)] for some in (learn.built_in, cbs))
-    twin.muted = dict.fromkeys(map(id, twins.values()), unheard)
+    twin.muted = dict.fromkeys(map(id, twin.built_in + twin.cbs), unheard)
     twin.dls, twin.history, twin.check_finite = copy(learn.dls), copy(learn.history), False
     return twin
 
@@ -59,11 +59,8 @@ def rereadable(dl: Any) -> Any:
     return dl
 
 # %% ../../../nbs/internals/state/03_twin.ipynb #769ee608
-class _SkipLoss(Callback):
-    order = Order.LAST
-
-    def after_predict(self, learn: Loop) -> None:
-        raise CancelBatchException
+def _cancel(learn: Loop) -> None:
+    raise CancelBatchException
 
 
 def _has_own_set_up(cb: Callback) -> bool:
@@ -78,7 +75,8 @@ def look(learn: Any, dl: object, cbs: object, training: bool = False) -> None:
     ready = [cb for cb in own if _has_own_set_up(cb) and any(cb is known for known in twin.set_up)]
     starting = [cb for cb in own if not any(cb is known for known in ready)]
     twin.muted |= {id(cb): [*twin.muted[id(cb)], "cleanup_fit"] for cb in ready}
-    skips = [] if handlers(given, "after_loss") or handlers(given, "after_batch") else [_SkipLoss()]
+    wants_loss = handlers(given, "after_loss") or handlers(given, "after_batch")
+    skips = [] if wants_loss else [SimpleNamespace(order=Order.LAST, after_predict=_cancel)]
     with Snapshot(twin, own, training or any(map(_has_own_set_up, starting)), other=dl) as snapshot:
         reseed(snapshot.holdings, tool_seed())
         setattr(twin.dls, "train" if training else "valid", dl)
@@ -91,25 +89,9 @@ def look(learn: Any, dl: object, cbs: object, training: bool = False) -> None:
         twin.run_fit()
 
 # %% ../../../nbs/internals/state/03_twin.ipynb #44e5fcc3
-class _Undo(Callback):
-    order = Order.FIRST
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-
-    def after_loss(self, learn: Loop) -> None:
-        self.snapshot.include(learn.params())  # A callback may have given the optimizer more
-
-    def cleanup_fit(self, learn: Loop) -> None:
-        self.snapshot.restore()
-
-
-class _SkipEmpty(Callback):
-    order = Order.LAST
-
-    def after_loss(self, learn: Loop) -> None:
-        if not learn.record.weight and math.isnan(loss_value(learn)):
-            raise CancelBatchException
+def _skip_if_empty(learn: Loop) -> None:
+    if not learn.record.weight and math.isnan(loss_value(learn)):
+        raise CancelBatchException
 
 
 @contextmanager
@@ -119,6 +101,7 @@ def rehearsal(learn: Any, seed: int) -> Iterator[Any]:
     twin.opt = None if twin.opt_func else twin.opt
     with Snapshot(twin, twin.active_cbs()) as snapshot:
         reseed(snapshot.holdings, seed)
-        twin.built_in = [_Undo(snapshot), *twin.built_in, _SkipEmpty()]
+        undo = SimpleNamespace(order=Order.FIRST, after_loss=snapshot.include, cleanup_fit=lambda _: snapshot.restore())
+        twin.built_in = [undo, *twin.built_in, SimpleNamespace(order=Order.LAST, after_loss=_skip_if_empty)]
         yield twin
     vars(twin).clear()  # It refers to itself, so its optimizer's memory would wait for the garbage collector
