@@ -18,8 +18,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 from .callbacks import CancelBatchException, Order, gather
 from .core import def_device, is_main_process, process_rank
-from .internals.data.rows import batches
-from .internals.data.sampling import is_plain, like
+from .internals.data.rows import batches, is_plain, like
 from .internals.engine.dispatch import run_with_model
 from .internals.engine.optimizers import optimized
 from .loop import BaseLearner, DeviceCB

@@ -16,11 +16,11 @@ from torch import Tensor, nn
 
 from .callbacks import Callback, Handler, Order
 from .core import map_tensors, tensors_in, to_device
-from .inspection import CapturePreds
 from .internals.engine import Parts
 from .internals.engine.batches import n_rows, split_batch
 from .internals.engine.losses import Weigher, loss_is, loss_setting, model_loss, scores
 from .loop import BaseLearner
+from .predictions import CapturePreds
 
 # %% ../nbs/training/06_augment.ipynb #60247c35
 _all_ = [CapturePreds]

@@ -11,8 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from .internals.data.layout import Layout, Names, choose_splits, class_lists, listed, make_fetcher
-from .internals.data.rows import Fetch
-from .internals.data.sampling import is_hugging_face
+from .internals.data.rows import Fetch, is_hugging_face
 from .loaders import get_dls
 from .plots import get_grid, show_image, show_images, subplots
 

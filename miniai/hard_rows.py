@@ -17,7 +17,7 @@ from torch.utils.data import RandomSampler, SequentialSampler
 
 from .callbacks import Callback, Order, gather
 from .core import is_labels, to_device
-from .internals.data.sampling import is_plain, like
+from .internals.data.rows import is_plain, like
 from .internals.engine.batches import split_batch
 from .internals.engine.losses import Weigher, loss_setting, scores
 from .loop import BaseLearner

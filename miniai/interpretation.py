@@ -20,10 +20,10 @@ from torch.utils.data import RandomSampler, SequentialSampler, WeightedRandomSam
 from .callbacks import Callback, Order
 from .core import to_cpu
 from .inspection import Table, chosen_loader, class_name
-from .internals.data.sampling import is_plain, like, sampled_rows
+from .internals.data.rows import is_plain, like, sampled_rows
 from .internals.engine.batches import split_batch
 from .internals.engine.losses import Weigher, loss_is, scores
-from .internals.state.snapshot import Snapshot
+from .internals.state.holdings import Snapshot
 from .internals.state.twin import look, rereadable
 from .loop import BaseLearner
 from .plots import show_images, subplots

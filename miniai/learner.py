@@ -27,7 +27,6 @@ from miniai.callbacks import (
     with_cbs,
 )
 from .core import to_cpu
-from .diagnosis import check
 from .history import History
 from .inspection import capture_preds, infer, show_image_batch, summary
 from .internals.engine.finite import FiniteGuard, RollbackGuard
@@ -80,8 +79,14 @@ class Learner(BaseLearner):
         has_metrics = any(isinstance(cb, MetricsCB) and not isinstance(cb, _LossOnly) for cb in cbs)
         return [cb for cb in cbs if not (has_metrics and isinstance(cb, _LossOnly))]
 
-    lr_find, check, interpret = lr_find, check, interpret
-    summary, show_image_batch, capture_preds, infer = summary, show_image_batch, capture_preds, infer
+    def check(self, *extra: Handler) -> list[Any]:
+        "Look for reasons why this learner would not learn."
+        from miniai.diagnosis import check  # Large, and seldom needed
+
+        return check(self, *extra)
+
+    lr_find, interpret, summary = lr_find, interpret, summary
+    capture_preds, infer, show_image_batch = capture_preds, infer, show_image_batch
 
 # %% ../nbs/10_learner.ipynb #f842e147
 class TrainLearner(Learner):
@@ -109,6 +114,6 @@ class MomentumLearner(TrainLearner):
         shrink_grads(self, self.mom)
 
 # %% ../nbs/10_learner.ipynb #ee21d867
-def standard_cbs(*metrics: Any, plot: bool = False, **named: Any) -> list[Any]:
+def standard_cbs(*metrics: object, plot: bool = False, **named: object) -> list[Any]:
     "`DeviceCB`, `MetricsCB(*metrics, **named)` and `ProgressCB(plot)`."
     return [DeviceCB(), MetricsCB(*metrics, **named), ProgressCB(plot)]

@@ -14,25 +14,15 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn, optim
-from torch.optim import Optimizer
 
 from .callbacks import STEPS, Callback, CancelFitException, Handler, Order, as_cbs, run_event, with_cbs
 from .core import def_device, to_device
 from .datasets import DataLoaders
-from .internals.data.rows import batches, resident
-from .internals.data.sampling import for_pass, valid_loader
+from .internals.data.rows import batches, for_pass, resident, valid_loader
 from .internals.engine import Record, drop_graphs
 from .internals.engine.dispatch import Dispatch
 from .internals.engine.losses import Weigher
-from miniai.internals.engine.optimizers import (
-    at_rate,
-    clear_grads,
-    default_rate,
-    loss_params,
-    make_optimizer,
-    optimized,
-    params_of,
-)
+from .internals.engine.optimizers import at_rate, clear_grads, default_rate, make_optimizer, optimized, params_of
 from .steps import TrainCB
 
 # %% ../nbs/05_loop.ipynb #d339c270
@@ -42,7 +32,7 @@ def _check_arguments(model: object, dls: object, loss_func: object, opt_func: ob
             raise TypeError(f"{name} is the class {value.__name__}. Pass an instance: {value.__name__}(...).")
     if not hasattr(dls, "train"):
         raise TypeError("dls needs a `train` and a `valid` loader. Pass DataLoaders(train_dl, valid_dl).")
-    if isinstance(opt_func, Optimizer):
+    if isinstance(opt_func, optim.Optimizer):
         raise TypeError("opt_func makes an optimizer, as optim.Adam does. To use yours: opt_func=None, learn.opt = it.")
     if opt_func is not None and not callable(opt_func):
         raise TypeError("The fifth argument is opt_func, and the course has cbs there. Pass callbacks as cbs=[...].")
@@ -77,7 +67,7 @@ class BaseLearner:
     dispatch: Any = None
     _in_fit: bool = False
     _in_pass: bool = False
-    _made_opt: Optimizer | None = None
+    _made_opt: object = None
     _params: tuple[list[int] | None, list[Tensor]] = None, []
 
     def __init__(
@@ -134,8 +124,7 @@ class BaseLearner:
         if self.opt_func is not None:
             if self.opt is not None and self.opt is not self._made_opt:
                 raise ValueError("fit would replace the optimizer in learn.opt. To use it, set opt_func=None.")
-            params = list(dict.fromkeys([*self.model.parameters(), *loss_params(self)]))
-            self.opt = make_optimizer(self.opt_func, params, self._lr if lr is None else lr) if params else None
+            self.opt = make_optimizer(self.opt_func, self, self._lr if lr is None else lr)
 
     @with_cbs("fit")
     def run_fit(self) -> None:

@@ -21,8 +21,7 @@ from .callbacks import Callback, CancelEpochException, CancelFitException, Order
 from .core import is_main_process, tool_seed
 from .internals.engine.finite import all_finite
 from .internals.engine.losses import record_of
-from .internals.state.holdings import Holdings, capture, restore
-from .internals.state.snapshot import Snapshot
+from .internals.state.holdings import Holdings, Snapshot, capture, restore
 from .internals.state.twin import rehearsal, rereadable
 from .loop import BaseLearner
 from .plots import subplots

@@ -6,7 +6,7 @@
 __all__ = ['Tracked']
 
 # %% ../nbs/reference/05_means.ipynb #01f33231
-from .internals.engine.means import WeightedMean
+from .internals.engine.scoring import WeightedMean
 
 # %% ../nbs/reference/05_means.ipynb #b1fb0b48
 class Tracked(WeightedMean):

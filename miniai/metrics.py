@@ -15,12 +15,20 @@ from torch import Tensor
 
 from .callbacks import Callback
 from .core import is_main_process, map_tensors
-from .internals.data.sampling import known_length
+from .internals.data.rows import known_length
 from .internals.display.bars import format_value
 from .internals.engine.batches import n_rows
-from .internals.engine.feeding import Queue, can_wait, feed, load_metric, merge_processes
 from .internals.engine.losses import Weigher, loss_value, record_of, scores
-from .internals.engine.means import Accuracy, FunctionMetric, WeightedMean
+from miniai.internals.engine.scoring import (
+    Accuracy,
+    FunctionMetric,
+    Queue,
+    WeightedMean,
+    can_wait,
+    feed,
+    load_metric,
+    merge_processes,
+)
 from .internals.state.holdings import has_state
 from .loop import BaseLearner
 from .means import Tracked

@@ -15,14 +15,12 @@ import torch
 from torch import Tensor, optim
 
 from .core import is_dense, map_tensors, tensors_in, to_cpu, tool_seed
-from .internals.data.rows import Rows, batches, fetcher
-from .internals.data.sampling import like, sampled_rows, valid_loader
+from .internals.data.rows import Rows, batches, fetcher, like, sampled_rows, valid_loader
 from .internals.engine import Parts
 from .internals.engine.batches import n_rows, split_batch
 from .internals.engine.finite import all_finite
 from .internals.spy import Run, Watch
-from .internals.state.holdings import reseed
-from .internals.state.snapshot import Snapshot
+from .internals.state.holdings import Snapshot, reseed
 from .internals.state.twin import rehearsal, rereadable
 from .loop import BaseLearner
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from .callbacks import Callback, Order
 from .core import is_main_process, tensors_in
-from .internals.data.sampling import known_length
+from .internals.data.rows import known_length
 from .internals.display.bars import Display, LossPlot, format_value
 from .internals.engine.losses import loss_value
 from .loop import BaseLearner

@@ -20,8 +20,8 @@ from torch.optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
 from .callbacks import Callback, Handler, Order, declared
 from .core import map_tensors, preset
 from .gradients import EMACB, GradAccumCB, GradClipCB
-from .internals.data.sampling import known_length
-from .internals.engine.feeding import direction
+from .internals.data.rows import known_length
+from .internals.engine.scoring import direction
 from .loop import BaseLearner
 from .plots import as_written, subplots
 

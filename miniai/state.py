@@ -9,7 +9,7 @@ __all__ = ['preserved']
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .internals.state.snapshot import Snapshot
+from .internals.state.holdings import Snapshot
 from .loop import BaseLearner
 
 # %% ../nbs/tools/01_state.ipynb #d8b8f603

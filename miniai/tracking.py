@@ -20,7 +20,7 @@ from torch import Tensor
 
 from .callbacks import Callback, CancelFitException, Order
 from .core import is_main_process, map_tensors
-from .internals.engine.feeding import direction
+from .internals.engine.scoring import direction
 from .loop import BaseLearner
 
 # %% ../nbs/training/08_tracking.ipynb #50f69b91

@@ -16,8 +16,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from ..callbacks import Callback, CancelBatchException, CancelEpochException, Order, declared, gather
 from .fingerprint import check_same, describe
 from ..core import is_main_process, process_rank
-from ..internals.data.rows import batches
-from ..internals.data.sampling import known_length
+from ..internals.data.rows import batches, known_length
 from ..internals.state.holdings import Holdings, capture, has_state, random_state, restore
 from ..loop import BaseLearner
 from ..metrics import MetricsCB

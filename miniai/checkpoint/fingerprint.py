@@ -18,8 +18,7 @@ from torch import Tensor, nn
 from ..augment import AugmentCB
 from ..callbacks import gather
 from ..core import attributes, tensors_in
-from ..internals.data.rows import Rows, fetcher
-from ..internals.data.sampling import known_length
+from ..internals.data.rows import Rows, fetcher, known_length
 from ..internals.engine.losses import is_torch_loss, loss_setting
 from ..internals.engine.optimizers import groups_of, loss_params
 from ..internals.state.holdings import Holdings, is_ours

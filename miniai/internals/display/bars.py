@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch import Tensor
 
-from ..data.sampling import known_length
+from ..data.rows import known_length
 
 # %% ../../../nbs/internals/display/01_bars.ipynb #a3204b8c
 if TYPE_CHECKING:  # Matplotlib is slow to import, so it is loaded by the first plot

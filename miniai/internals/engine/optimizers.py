@@ -60,15 +60,16 @@ def default_rate(opt_func: Handler | None) -> Any:
     return None if lr is None or lr.default is lr.empty else lr.default
 
 
-def make_optimizer(opt_func: Handler, params: list[Tensor], lr: float | None) -> Optimizer:
-    "`opt_func(params, lr=lr)`, at its default rate if `lr` is None."
+def make_optimizer(opt_func: Handler, learn: Loop, lr: float | None) -> Optimizer | None:
+    "`opt_func(params, lr=lr)` for the parameters of the model and the loss, at its default rate if `lr` is None."
     rate = default_rate(opt_func) if lr is None else lr
     if (inside := preset(opt_func).get("lr", rate)) != rate:
         raise ValueError(f"There are two learning rates: lr={lr}, and {inside} inside opt_func. Give only one.")
+    if not (params := list(dict.fromkeys([*learn.model.parameters(), *loss_params(learn)]))):
+        return None
     if rate is None:  # A function with no default of its own, so we see which optimizer it makes
         rate = default_rate(type(opt_func(params, lr=0.1))) or 0.1
-    opt = opt_func(params, lr=rate)
-    for group in groups_of(opt):
+    for group in groups_of(opt := opt_func(params, lr=rate)):
         group["lr"] = group["lr"].clone() if isinstance(group["lr"], Tensor) else group["lr"]
     return opt
 
