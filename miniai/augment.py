@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .callbacks import Callback, Handler, Order
-from .core import map_tensors, tensors_in, to_device
+from .core import is_labels, map_tensors, tensors_in, to_device
 from .internals.engine import Parts
 from .internals.engine.batches import n_rows, split_batch
 from .internals.engine.losses import Weigher, loss_is, loss_setting, model_loss, scores
@@ -191,6 +191,8 @@ class MixUpCB(Callback):
             raise ValueError("MixUp needs a loss_func that takes blended targets, such as F.cross_entropy.")
         batch, (target, *_) = learn.batch, split_batch(learn).targets
         soft = target
+        if not isinstance(target, Tensor) or (is_labels(target) and scores(learn.preds).shape[1:2] <= (1,)):
+            raise ValueError("MixUp needs class numbers with a score for each class, or targets that are floats.")
         if not target.is_floating_point():
             if target.is_cpu and ((target < 0) | (target == Weigher(learn.loss_func).ignored)).any():
                 raise ValueError("MixUp cannot blend ignored labels. Leave those rows out of the training data.")

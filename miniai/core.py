@@ -44,7 +44,7 @@ def map_tensors(fn: Callable[[Tensor], Any], x: Any) -> Any:
         return result
     if isinstance(x, Mapping):
         return type(x)(map_tensors(fn, dict(x)))  # type: ignore[call-arg]
-    if isinstance(x, SimpleNamespace) or is_dataclass(type(x)):
+    if isinstance(x, SimpleNamespace | torch.distributions.Distribution) or is_dataclass(type(x)):
         record = copy(x)
         for name in getattr(x, "__dataclass_fields__", None) or vars(x):
             object.__setattr__(record, name, map_tensors(fn, getattr(x, name)))
@@ -54,6 +54,8 @@ def map_tensors(fn: Callable[[Tensor], Any], x: Any) -> Any:
 # %% ../nbs/reference/01_core.ipynb #3891409f
 def tensors_in(x: object) -> list[Tensor]:
     "The tensors of the nested `x`, in order."
+    if isinstance(x, Tensor):
+        return [x]
     found: list[Tensor] = []
     map_tensors(found.append, x)
     return found

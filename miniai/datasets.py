@@ -102,7 +102,7 @@ class DataLoaders:
         **kwargs: Any,  # Passed to `DataLoader`
     ) -> Self:
         "Loaders for the splits of `dd`."
-        train_ds, valid_ds = choose_splits(dd, train, valid)
+        train_ds, valid_ds = choose_splits(dd, train, valid, x, y)
         if kwargs.get("collate_fn") is not None:
             if x or y or cache:
                 raise ValueError("A collate_fn gets whole rows, so x=, y= and cache= cannot be used with it.")

@@ -37,15 +37,19 @@ class GradAccumCB(Callback):
         refuse_closure(learn, self)
         self._empty()
 
+    def after_loss(self, learn: BaseLearner) -> None:
+        if learn.training and not learn.record.read():  # The loop drops it, but it has its place in the window
+            self.count += 1
+            if self.count == self.n:
+                self.after_epoch(learn)
+
     def _add(self, learn: BaseLearner) -> None:
-        weight = float(learn.record.weight)
         for i, param in enumerate(learn.params()):
-            grad, param.grad = param.grad, None
-            if grad is not None and weight:
-                grad.mul_(1 if learn.record.summed else weight)
+            if param.grad is not None:
+                grad, param.grad = param.grad.mul_(1 if learn.record.summed else learn.record.weight), None
                 self.sums[i] = self.sums[i].to(grad.device).add_(grad) if i in self.sums else grad
-        self.count, self.weight = self.count + 1, self.weight + weight
-        self.last_loss = map_tensors(Tensor.detach, learn.loss) if weight else self.last_loss
+        self.count, self.weight = self.count + 1, self.weight + learn.record.read()
+        self.last_loss = map_tensors(Tensor.detach, learn.loss)
 
     def before_step(self, learn: BaseLearner) -> None:
         if not self.flushing:
@@ -62,9 +66,10 @@ class GradAccumCB(Callback):
             params[i].grad = total.to(params[i].device).div_(1 if learn.record.summed else weight)
 
     def after_epoch(self, learn: BaseLearner) -> None:
-        if self.count:
-            self.flushing = True
+        if self.weight:
+            self.flushing, learn.loss = True, self.last_loss
             learn.take_step()
+        self._empty()
 
     def cleanup_epoch(self, learn: BaseLearner) -> None:
         if learn.ended == "finished":  # A tool sends no `after_epoch`

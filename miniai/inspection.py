@@ -18,13 +18,13 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from .callbacks import Callback, CancelFitException, Order
+from .callbacks import Callback, Order
 from .core import is_labels, tensors_in
 from .internals.data.inputs import new_batches
-from .internals.data.rows import valid_loader
+from .internals.data.rows import Mapped, valid_loader
 from .internals.engine.batches import n_inputs, n_rows, split_batch
 from .internals.engine.losses import scores
-from .internals.state.twin import look, rereadable
+from .internals.state.twin import Done, look, rereadable
 from .loop import BaseLearner
 from .plots import show_images
 from .predictions import CapturePreds
@@ -38,7 +38,7 @@ class _FirstBatch(Callback):
 
     def before_batch(self, learn: BaseLearner) -> None:
         self.parts = split_batch(learn)
-        raise CancelFitException
+        raise Done
 
 
 def class_name(learn: BaseLearner, label: int) -> str:
@@ -68,19 +68,18 @@ def capture_preds(learn: BaseLearner, cbs: object = None, inps: bool = False, dl
     return (kept.all_preds, kept.all_targs, kept.all_inps)[: 3 if inps else 2]
 
 # %% ../nbs/tools/02_inspection.ipynb #b6e7a8f5
-def _unlabelled(learn: BaseLearner, inputs: object, bs: int) -> Iterator[object]:
-    dl = learn.dls.train if valid_loader(learn.dls) is None else learn.dls.valid
-    source, no_targets = new_batches(inputs, dl, bs, next(learn.model.parameters(), torch.empty(0)).dtype)
-    for batch in source:
-        batch = (batch,) if isinstance(batch, Tensor) else batch
-        if isinstance(batch, list | tuple) and (no_targets or len(batch) <= max(n_inputs(learn), 1)):
-            batch = (*batch, torch.zeros(n_rows(split_batch(learn, batch)), dtype=torch.int64))
-        yield batch
-
-
 def infer(learn: BaseLearner, inputs: object, bs: int = 256) -> Any:
     "The model's predictions for `inputs`, which need no targets."
-    return capture_preds(learn, dl=_unlabelled(learn, inputs, bs))[0]
+    dl = learn.dls.train if valid_loader(learn.dls) is None else learn.dls.valid
+    source, no_targets = new_batches(inputs, dl, bs, next(learn.model.parameters(), torch.empty(0)).dtype)
+
+    def labelled(batch: object) -> object:
+        batch = (batch,) if isinstance(batch, Tensor) else batch
+        if isinstance(batch, list | tuple) and (no_targets or len(batch) <= max(n_inputs(learn), 1)):
+            return *batch, torch.zeros(n_rows(split_batch(learn, batch)), dtype=torch.int64)
+        return batch
+
+    return capture_preds(learn, dl=Mapped(labelled, source))[0]
 
 # %% ../nbs/tools/02_inspection.ipynb #5c35b687
 def _cell(value: Any) -> str:
@@ -147,7 +146,7 @@ class _Summarise(Callback):
             run()
         self.counted.clear()
         self._row("total", learn.model, parts[:2], scores(learn.preds), self.counter.get_total_flops())
-        raise CancelFitException
+        raise Done
 
 
 def summary(learn: BaseLearner, depth: int = 1) -> Table:

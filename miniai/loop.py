@@ -15,8 +15,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn, optim
 
-from .callbacks import STEPS, Callback, CancelFitException, Handler, Order, as_cbs, run_event, with_cbs
-from .core import def_device, to_device
+from miniai.callbacks import (
+    STEPS,
+    Callback,
+    CancelBatchException,
+    CancelFitException,
+    Handler,
+    Order,
+    as_cbs,
+    run_event,
+    with_cbs,
+)
+from .core import def_device, is_pandas, to_device
 from .datasets import DataLoaders
 from .internals.data.rows import batches, for_pass, resident, valid_loader
 from .internals.engine import Record, drop_graphs
@@ -32,6 +42,8 @@ def _check_arguments(model: object, dls: object, loss_func: object, opt_func: ob
             raise TypeError(f"{name} is the class {value.__name__}. Pass an instance: {value.__name__}(...).")
     if not hasattr(dls, "train"):
         raise TypeError("dls needs a `train` and a `valid` loader. Pass DataLoaders(train_dl, valid_dl).")
+    if is_pandas(dls.train):
+        raise TypeError("A DataFrame is not a loader. Use get_dls(Dataset(df[inputs], df[target]), ...).")
     if isinstance(opt_func, optim.Optimizer):
         raise TypeError("opt_func makes an optimizer, as optim.Adam does. To use yours: opt_func=None, learn.opt = it.")
     if opt_func is not None and not callable(opt_func):
@@ -168,6 +180,8 @@ class BaseLearner:
         self.run_step("get_loss")
         self.record = self._weigh(self)
         self.callback("after_loss")
+        if not isinstance(self.record.weight, Tensor) and not self.record.weight:  # It is all padding
+            raise CancelBatchException
         if self.training:
             self.run_step("backward")
             self.callback("after_backward")

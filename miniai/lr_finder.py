@@ -69,10 +69,9 @@ class LRFinderCB(Callback):
 
     def after_loss(self, learn: BaseLearner) -> None:
         self._snapshot.include(learn)
+        record_of(learn).read()  # So that the loop can drop a batch of padding
 
     def after_step(self, learn: BaseLearner) -> None:
-        if not record_of(learn).weight:  # A batch of padding has no loss
-            return
         if not math.isfinite(loss := learn.loss.item()):
             raise CancelFitException
         self.lrs.append(float(learn.opt.param_groups[0]["lr"]))

@@ -90,7 +90,7 @@ class MetricsCB(Callback):
 
     def after_batch(self, learn: BaseLearner) -> None:
         record = record_of(learn)
-        if not record.share or (not isinstance(record.weight, Tensor) and not record.weight):
+        if not record.share:
             return
         if self._queue:
             self._queue.add((scores(learn.preds), *record.parts.targets))

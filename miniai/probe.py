@@ -7,7 +7,8 @@ __all__ = ['Findings', 'CANNOT_OVERFIT', 'Finding', 'Sample', 'Probe']
 
 # %% ../nbs/tools/check/02_probe.ipynb #543bc82c
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import torch
 from torch import Tensor, optim
 
 from .core import is_dense, map_tensors, tensors_in, to_cpu, tool_seed
-from .internals.data.rows import Rows, batches, fetcher, like, sampled_rows, valid_loader
+from .internals.data.rows import Mapped, Rows, batches, fetcher, like, sampled_rows, valid_loader
 from .internals.engine import Parts
 from .internals.engine.batches import n_rows, split_batch
 from .internals.engine.finite import all_finite
@@ -103,12 +104,10 @@ class Probe:
         "The inputs and targets of the batch of `run`."
         return split_batch(self.learn, run.batch)
 
-    def fit_on(
-        self, some: Iterable[object], cbs: object, training: bool = True, adam_rate: float = 0
-    ) -> Exception | None:
+    def fit_on(self, some: list[object], cbs: object, training: bool = True, adam_rate: float = 0) -> Exception | None:
         "Rehearse a pass over `some` batches with `cbs` added, with Adam if `adam_rate`. Return any error."
         with rehearsal(self.learn, self.seed) as twin:
-            twin.dls.train = twin.dls.valid = (map_tensors(Tensor.clone, batch) for batch in some)
+            twin.dls.train = twin.dls.valid = Mapped(partial(map_tensors, Tensor.clone), some)
             twin.solo = True
             if adam_rate:
                 twin.opt_func, twin.opt, twin.lr = optim.Adam, None, adam_rate

@@ -90,9 +90,9 @@ class BaseSchedCB(Callback):
         takes, given = inspect.signature(self.sched).parameters, preset(self.sched)
         open_ended = [name for name in ("total_steps", "T_max") if name in takes and not {name, "epochs"} & set(given)]
         options = options | {name: max(1, self._length(learn)) for name in open_ended} | given
-        total, share = options.get("total_steps"), takes["pct_start"].default if "pct_start" in takes else 0
-        if isinstance(total, int) and share * total in (1, total):  # OneCycleLR would divide by a phase of no length
-            options["pct_start"] = share * (1 - 1e-9)
+        total = options.get("total_steps") or given.get("epochs", 0) * given.get("steps_per_epoch", 0)
+        if "pct_start" in takes and (share := takes["pct_start"].default) * total in (1, total):
+            options["pct_start"] = share * (1 - 1e-9)  # Or OneCycleLR would divide by a phase of no length
         return self.sched(learn.opt, **options)
 
     def before_fit(self, learn: BaseLearner) -> None:

@@ -6,7 +6,7 @@
 __all__ = ['new_batches']
 
 # %% ../../../nbs/internals/data/05_inputs.ipynb #7233f211
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -21,7 +21,7 @@ from torch.utils.data import DataLoader
 from ...core import TARGET_NAMES, is_pandas, map_tensors, tensors_in
 from .columns import stack_column
 from .layout import Names, class_lists, listed
-from .rows import batches, is_hugging_face
+from .rows import Mapped, is_hugging_face
 
 # %% ../../../nbs/internals/data/05_inputs.ipynb #a721f12d
 def _table(items: list[Any], ds: Any, targets: list[str]) -> Any:
@@ -54,14 +54,23 @@ def _formatted(rows: Any, ds: Any, y: Names) -> Any:
     return rows.with_transform(transform)
 
 # %% ../../../nbs/internals/data/05_inputs.ipynb #c19dd67c
-def _cut(inputs: object, dl: Any, bs: int) -> Iterator[object]:
-    row_shape = None
+def _is_one_row(tensor: Tensor, dl: Any) -> bool:
     with suppress(Exception):  # Not every loader can show us a row
-        row_shape = tensors_in(dl.collate_fn([dl.dataset[0]]))[0].shape[1:]
-    if not (tensors := tensors_in(inputs)) or not tensors[0].ndim or tensors[0].shape == row_shape:
-        raise ValueError("infer takes tensors with a row for each input. For a single image or row, pass x[None].")
-    for start in range(0, len(tensors[0]), bs):
-        yield map_tensors(lambda tensor: tensor[start : start + bs].clone(), inputs)  # noqa: B023
+        row = tensors_in(dl[0] if isinstance(dl, list) else dl.collate_fn([dl.dataset[0]]))[0][0]
+        return (tensor.ndim, tensor.shape[:1]) == (row.ndim, row.shape[:1])
+    return False
+
+
+def _cut(inputs: object, dl: Any, bs: int) -> Mapped:
+    if not (tensors := tensors_in(inputs)) or not tensors[0].ndim:
+        raise TypeError("infer found no tensor with rows among these inputs.")
+
+    def batch_at(start: int) -> object:
+        if start == 0 and _is_one_row(tensors[0], dl):
+            raise ValueError("infer takes tensors with a row for each input. For a single image or row, pass x[None].")
+        return map_tensors(lambda tensor: tensor[start : start + bs].clone(), inputs)
+
+    return Mapped(batch_at, range(0, len(tensors[0]), bs))
 
 # %% ../../../nbs/internals/data/05_inputs.ipynb #09424f92
 def new_batches(inputs: Any, dl: Any, bs: int, dtype: torch.dtype) -> tuple[Iterable[object], bool]:
@@ -70,12 +79,13 @@ def new_batches(inputs: Any, dl: Any, bs: int, dtype: torch.dtype) -> tuple[Iter
         raise TypeError("infer takes no DataFrame. Pass df[columns].to_numpy(), or datasets.Dataset.from_pandas(df).")
     if isinstance(inputs, Image.Image | str):
         raise TypeError("infer takes many inputs. Put a single image or text in a list.")
+    if isinstance(inputs, Sequence) and not isinstance(inputs, tuple) and not (inputs := list(inputs)):
+        raise ValueError("There are no inputs to predict for.")
     collate: Any = copy(dl.collate_fn) if isinstance(dl, DataLoader) else None
     layout, first = getattr(collate, "layout", None), inputs[0] if isinstance(inputs, list) else None
     if collate and is_hugging_face(dl.dataset, "Dataset"):
         is_raw = dl.dataset.format["type"] == "custom" and not isinstance(first, Tensor | np.ndarray | tuple | None)
         if is_raw or isinstance(first, Image.Image) or is_hugging_face(inputs, "Dataset"):
-            collate([dl.dataset[0]])  # So that the layout has chosen its input column
             inputs = _formatted(inputs, dl.dataset, layout and layout.y)
     elif isinstance(first, Image.Image):
         raise TypeError("These loaders do not say how an image becomes a tensor. Prepare it as they do, and pass that.")
@@ -87,7 +97,7 @@ def new_batches(inputs: Any, dl: Any, bs: int, dtype: torch.dtype) -> tuple[Iter
     if isinstance(inputs, Tensor | tuple | Mapping):
         return _cut(inputs, dl, bs), True
     if isinstance(inputs, DataLoader) or not hasattr(inputs, "__getitem__"):
-        return batches(inputs), False
-    if layout:
-        collate.layout = replace(layout, x=layout.x or layout.inferred, y=())
-    return batches(DataLoader(inputs, bs, collate_fn=collate)), layout is not None
+        return inputs, False
+    if x := layout and (layout.x or layout.inferred):
+        collate.layout = replace(layout, x=x, y=())
+    return DataLoader(inputs, bs, collate_fn=collate), bool(x)

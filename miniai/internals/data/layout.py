@@ -73,7 +73,8 @@ class Layout:
         "The chosen columns of `batch`, as tensors."
         wanted = list(batch)
         images = [name for name in batch if isinstance(batch[name], list) and isinstance(batch[name][0], Image.Image)]
-        inputs = [name for name in images if name not in listed(self.y) and name.lower() not in TARGET_NAMES][:1]
+        others = [name for name in batch if name not in listed(self.y) and name.lower() not in TARGET_NAMES]
+        inputs = [name for name in others if len(others) == 1 or name.lower() in _INPUT_NAMES]
         if self.as_tuple or self.x is not None:
             inputs, targets = _choose_columns(wanted, self.x, self.y, self.labelled)
             wanted, self.inferred = inputs + targets, inputs[0]
@@ -127,15 +128,16 @@ def class_lists(ds: object) -> dict[str, list[str]]:
     return {name: kind.names for name, kind in features.items() if hasattr(kind, "int2str")}
 
 
-def _check_labels(train: object, valid: Any, split: str) -> None:
-    known = class_lists(train)
-    for name, classes in class_lists(valid).items():
-        if any(ours != theirs for ours, theirs in zip(known.get(name, ()), classes)):
+def _check_labels(train: object, valid: Any, split: str, x: Names, y: Names) -> None:
+    known, classes = class_lists(train), class_lists(valid)
+    targets = listed(y) or [*TARGET_NAMES, *classes]
+    for name in known.keys() & classes.keys() & {*targets, *(listed(x) or classes)}:
+        if any(ours != theirs for ours, theirs in zip(known[name], classes[name])):
             raise ValueError(
                 f"The split {split!r} numbers the classes of {name!r} differently from the training split. "
                 "Encode the column before you split the data, or cast both splits to one ClassLabel."
             )
-    for name in {*class_lists(valid), *TARGET_NAMES} if is_hugging_face(valid, "Dataset") else ():
+    for name in targets if is_hugging_face(valid, "Dataset") else ():
         if name in valid.column_names and all(label in (-1, None) for label in valid.with_format(None)[name]):
             raise ValueError(
                 f"The split {split!r} has no labels: every {name!r} is -1 or missing. "
@@ -143,7 +145,9 @@ def _check_labels(train: object, valid: Any, split: str) -> None:
             )
 
 
-def choose_splits(dd: Mapping[str, Any], train: str, valid: str | None) -> tuple[Any, Any]:
+def choose_splits(
+    dd: Mapping[str, Any], train: str, valid: str | None, x: Names = None, y: Names = None
+) -> tuple[Any, Any]:
     "The training split of `dd`, and its validation split or None."
     if not isinstance(dd, Mapping):
         raise TypeError(f"from_dd needs a dict of splits, not a {type(dd).__name__}. Try ds.train_test_split(0.2).")
@@ -152,5 +156,5 @@ def choose_splits(dd: Mapping[str, Any], train: str, valid: str | None) -> tuple
     if train not in dd or (valid not in dd and (valid or others)):
         raise ValueError(f"Cannot find the two splits among {list(map(str, dd))}. Name them with train= and valid=.")
     if valid:
-        _check_labels(dd[train], dd[valid], valid)
+        _check_labels(dd[train], dd[valid], valid, x, y)
     return dd[train], dd[valid] if valid else None

@@ -40,6 +40,11 @@ class Record:
     summed: bool  # Whether the loss is their sum, and not their mean
     share: float = 1  # Of the weight, the part that is this process's
 
+    def read(self) -> float:
+        "The weight as a number, even if that means waiting for the device."
+        self.weight = float(self.weight)
+        return self.weight
+
 # %% ../../../nbs/internals/engine/01_protocol.ipynb #3bd6dcb4
 class Loop(Protocol):
     "What the engine needs of a learner."
@@ -70,5 +75,10 @@ class Loop(Protocol):
 def drop_graphs(learn: Loop) -> None:
     "Detach what the last batch left on `learn`."
     for name, value in attributes(learn).items():
-        if isinstance(value, Tensor) or name in ("batch", "preds", "loss", "record"):
-            setattr(learn, name, map_tensors(lambda tensor: tensor.detach() if tensor.grad_fn else tensor, value))
+        is_own = (isinstance(value, Tensor) or type(value) in (dict, list, tuple)) and name not in (
+            "dl",
+            "cbs",
+            "set_up",
+        )
+        if (is_own or name in ("batch", "preds", "record")) and any(tensor.grad_fn for tensor in tensors_in(value)):
+            setattr(learn, name, map_tensors(Tensor.detach, value))

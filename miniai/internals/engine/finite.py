@@ -100,8 +100,8 @@ class RollbackGuard(Guard):
     "Undo a batch that ends before its step."
 
     def before_epoch(self, learn: Loop) -> None:
-        self.norms, self.stage = norm_layers(learn.model), "done"
-        self.stats = [b for norm in self.norms for b in norm.buffers(recurse=False) if not nn.parameter.is_lazy(b)]
+        norms, self.stage = norm_layers(learn.model), "done"
+        self.stats = [b for norm in norms for b in norm.buffers(recurse=False) if not nn.parameter.is_lazy(b)]
         self.before, self.after = ([stat.clone() for stat in self.stats] for _ in range(2))
         self.no_autocast = [kind for kind in ("cpu", "cuda") if not torch.is_autocast_enabled(kind)]
 
@@ -110,7 +110,7 @@ class RollbackGuard(Guard):
             self.stage, self.grads = "started", {p: p.grad.clone() for p in learn.params() if p.grad is not None}
 
     def around_predict(self, learn: Loop, run: Callable[[], None]) -> None:
-        if not self.stats or not (learn.training or any(norm.training for norm in self.norms)):
+        if not self.stats or not (learn.training or learn.model.training):
             return run()
         copy_all(self.before, self.stats)
         try:

@@ -18,9 +18,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...callbacks import Handler
-from ...core import is_labels, preset, widen
+from ...core import is_labels, preset, tensors_in, widen
 from . import Loop, Parts, Record
-from .batches import n_rows, split_batch
+from .batches import is_records, n_rows, split_batch
 
 # %% ../../../nbs/internals/engine/03_losses.ipynb #da54b498
 def _field(output: object, name: str) -> Tensor | None:
@@ -126,8 +126,10 @@ class Weigher:
 
     def __call__(self, learn: Loop) -> Record:
         parts = split_batch(learn)
-        has_labels = parts.targets and is_labels(parts.targets[0])
-        weight = self._count(learn, parts.targets[0]) if has_labels else n_rows(parts)
+        labels = [t for target in parts.targets if not is_records(target) for t in tensors_in(target) if is_labels(t)]
+        weight = self._count(learn, labels[0]) if labels else n_rows(parts)
+        if not isinstance(weight, Tensor) and not weight and abs(float(loss_value(learn))) > 0:
+            weight = n_rows(parts)  # The loss does without labels
         return Record(learn.batch, parts, weight, self.summed)
 
     def _count(self, learn: Loop, labels: Tensor) -> float | Tensor:

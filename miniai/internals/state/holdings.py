@@ -211,9 +211,10 @@ class Snapshot(ExitStack):
         workers = [learn.model, *(obj for obj in callables if isinstance(obj, nn.Module) or not is_ours(obj))]
         readers = [obj for obj in holdings.data.values() if isinstance(obj, Iterable)]
         self.contents: list[tuple[Container, Container]] = []
-        self.values: dict[Tensor, tuple[Tensor, Tensor]] = {}
         self.keep(learn.opt, *workers, *readers)
         self.state = {"random": random_state(holdings)}
+        self.trainable = [param.requires_grad for param in holdings.params]
+        self.values = {b: (b.data, b.clone()) for b in learn.model.buffers() if is_dense(b) and b.numel() <= 2**16}
         if weights:
             items = [item for container in _containers_of([*workers, *cbs]) for item in _items(container)]
             tensors = [item for item in items if isinstance(item, Tensor) and is_dense(item)]
@@ -242,6 +243,8 @@ class Snapshot(ExitStack):
                 tensor.grad, tensor.data = None, data
             if not torch.equal(tensor, value):
                 tensor.detach().copy_(value)
+        for param, trainable in zip(self.holdings.params, self.trainable):
+            param.requires_grad = trainable
         if "model" in self.state:
             restore(self.holdings, self.state)
         set_random_state(self.holdings, self.state["random"])
