@@ -33,6 +33,7 @@ def _augmented(tfm: Handler, moves: bool | None, batch: object, parts: Parts) ->
     grids = [i for i in others if tensors[i].ndim > 2 and tensors[i].shape[-2:] != (1, 1)]
     masks = [i for i in grids if tensors[i].shape[-2:] == images.shape[-2:]]
     misfits = [t for t in tensors_in(parts.targets) if any(t is tensors[i] for i in grids if i not in masks)]
+    misfits += [t for t in tensors_in(parts.targets) if others and t.shape[1:] == (images[0, 0].numel(),) != (1,)]
     if (moves is None and masks) or (moves and misfits):
         raise ValueError(
             "This augmentation might leave a mask or another grid of targets behind. If it moves no pixel, set its "

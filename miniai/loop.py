@@ -74,6 +74,7 @@ class BaseLearner:
     built_in: Sequence[Callback] = ()  # Callbacks that a subclass always adds
     set_up: Sequence[Callback] = ()  # Those of `cbs` that the last fit had
     muted: Mapping[int, Collection[str]] = {}  # In a tool's twin, the events that each callback does not hear
+    looking: bool = False  # Whether this is the twin of a tool that only looks
     solo: bool = False  # Whether to do without the other processes, as most tools do
     filler: bool = False  # Whether the batch is a repeat, there to keep this process in step with them
     dispatch: Any = None
@@ -136,7 +137,7 @@ class BaseLearner:
         if self.opt_func is not None:
             if self.opt is not None and self.opt is not self._made_opt:
                 raise ValueError("fit would replace the optimizer in learn.opt. To use it, set opt_func=None.")
-            self.opt = make_optimizer(self.opt_func, self, self._lr if lr is None else lr)
+            self.opt = self._made_opt = make_optimizer(self.opt_func, self, self._lr if lr is None else lr)
 
     @with_cbs("fit")
     def run_fit(self) -> None:

@@ -50,9 +50,10 @@ def _twin(learn: Any, seed: int, weights: bool, given: Sequence[object] = (), dl
     twin.built_in, twin.cbs = ([twins[id(cb)] for cb in some if in_tools(cb)] for some in (learn.built_in, cbs))
     twin.muted = {id(cb): {"after_batch", "after_epoch", "after_fit"} for cb in twin.active_cbs()}
     twin.dls, twin.history, twin.check_finite = copy(learn.dls), copy(learn.history), False
+    twin.looking, twin.opt = dl is not None, None if dl is None and twin.opt_func else twin.opt
     with Snapshot(twin, twin.active_cbs(), weights, dl) as snapshot:
         reseed(snapshot.holdings, seed)
-        for obj in filter(attributes, originals):
+        for obj in [obj for obj in originals if hasattr(obj, "__dict__") and not isinstance(obj, SimpleNamespace)]:
             snapshot.callback(object.__setattr__, obj, "__dict__", attributes(obj))
             object.__setattr__(obj, "__dict__", attributes(twins[id(obj)]))
         yield twin, snapshot
@@ -94,6 +95,8 @@ def look(learn: Any, dl: object, cbs: object, training: bool = False) -> None:
     def is_new(cb: object, learn: Any) -> bool:
         return _own(cb, "before_fit", "cleanup_fit") and not any(cb is known for known in learn.set_up)
 
+    if learn.looking:
+        raise RuntimeError("A callback called a tool from inside a tool's pass. Set its in_tools to False.")
     given, along = as_cbs(cbs), list(filter(in_tools, as_cbs(learn.cbs)))
     weights = training or any(
         is_new(cb, learn) or (_own(cb, "before_epoch") and _own(cb, "after_epoch")) for cb in along
