@@ -258,6 +258,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                             'miniai/gradients.py'),
                                   'miniai.gradients.GradClipCB.before_step': ( 'training/gradients.html#gradclipcb.before_step',
                                                                                'miniai/gradients.py'),
+                                  'miniai.gradients._each_lerp': ('training/gradients.html#_each_lerp', 'miniai/gradients.py'),
                                   'miniai.gradients._floats': ('training/gradients.html#_floats', 'miniai/gradients.py')},
             'miniai.hard_rows': { 'miniai.hard_rows.HardRowsCB': ('scale/hard_rows.html#hardrowscb', 'miniai/hard_rows.py'),
                                   'miniai.hard_rows.HardRowsCB.__init__': ( 'scale/hard_rows.html#hardrowscb.__init__',

@@ -8,8 +8,8 @@ __all__ = ['GradAccumCB', 'GradClipCB', 'EMACB']
 # %% ../nbs/training/04_gradients.ipynb #b24ddd3f
 from typing import Any
 
+import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from .callbacks import Callback, CancelStepException, Order
 from .core import copy_all, map_tensors, widen
@@ -101,6 +101,14 @@ def _floats(model: nn.Module) -> list[Tensor]:
     return [tensor.detach() for tensor in (*model.parameters(), *model.buffers()) if tensor.is_floating_point()]
 
 
+def _each_lerp(tensors: list[Tensor], ends: list[Tensor], weight: float) -> None:
+    try:
+        torch._foreach_lerp_(tensors, ends, weight)
+    except AttributeError:  # It is private, and may go
+        for tensor, end in zip(tensors, ends):
+            tensor.lerp_(end, weight)
+
+
 class EMACB(Callback):
     "Validate with a moving average of the weights, and leave that average in the model at the end."
 
@@ -127,8 +135,8 @@ class EMACB(Callback):
     def after_step(self, learn: BaseLearner) -> None:
         self.steps += 1
         decay = min(self.decay, (self.steps - 1) / (self.steps + 9)) if self.warm_up else self.decay
-        average, live = [self.average[i] for i in self.finite], [widen(self.live[i]) for i in self.finite]
-        get_ema_multi_avg_fn(decay)(average, live, self.steps)
+        live = [self.live[i] if self.live[i].itemsize > 2 else self.live[i].float() for i in self.finite]
+        _each_lerp([self.average[i] for i in self.finite], live, 1 - decay)
 
     def cleanup_epoch(self, learn: BaseLearner) -> None:
         raw, self.raw = self.raw, []
@@ -143,5 +151,5 @@ class EMACB(Callback):
         return {"steps": self.steps, "average": self.average}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.steps = state["steps"]
-        self.average = [saved.to(own.device) for saved, own in zip(state["average"], self.live or state["average"])]
+        self.steps, pairs = state["steps"], zip(state["average"], self.live or state["average"])
+        self.average = [widen(saved).to(own.device) for saved, own in pairs]

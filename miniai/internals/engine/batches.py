@@ -82,7 +82,7 @@ def split_batch(learn: Loop, batch: Any = None, strict: bool = False) -> Parts:
 # %% ../../../nbs/internals/engine/02_batches.ipynb #5a728558
 def is_records(value: object) -> bool:
     "Whether `value` is a list with a dict for each sample, as object detectors have."
-    return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], Mapping)
+    return isinstance(value, (list, tuple)) and bool(value) and isinstance(value[0], Mapping)
 
 
 def n_rows(parts: Parts) -> int:

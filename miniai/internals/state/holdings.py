@@ -195,7 +195,8 @@ def _containers_of(objects: Iterable[object]) -> list[Container]:
 
 def _refill(container: Any, saved: Container) -> None:
     if len(container) != len(saved) or (saved and any(map(is_not, _items(container), _items(saved)))):
-        container.clear()
+        if not isinstance(saved, dict) or list(container) != list(saved):  # With the same keys, it is never emptied
+            container.clear()
         (container.update if isinstance(container, dict | set) else container.extend)(saved)
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #36c3d9c9
