@@ -40,8 +40,9 @@ export: $(VENV)/.has-dev
 	"$(BIN)/nbdev-clean"
 
 # Stores fresh outputs from a real kernel: make outputs NB=nbs/05_loop.ipynb
+# Importing torcheval raises a warning in torch.jit, which would store a local path.
 outputs: export
-	"$(BIN)/jupyter" execute --inplace $(NB)
+	PYTHONWARNINGS=ignore::FutureWarning:torch.jit._script "$(BIN)/jupyter" execute --inplace $(NB)
 	"$(BIN)/nbdev-clean"
 
 readme: $(VENV)/.has-dev quarto

@@ -47,7 +47,8 @@ def best_rate(losses: dict[float, float]) -> float:
 
 
 def ours(task: Task, seed: int) -> float:
-    return Learner(*task.start(seed), task.loss_func, opt_func=task.opt_func).lr_find(plot=False).suggestion or math.nan
+    found = Learner(*task.start(seed), task.loss_func, opt_func=task.opt_func).lr_find(plot=False)
+    return math.nan if found.reason else found.suggestion
 
 
 def fastai(task: Task) -> dict[str, float]:
