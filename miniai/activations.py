@@ -104,7 +104,7 @@ class HooksCallback(Callback):
         self.hooks = Hooks(modules, partial(self._call, learn))
 
     def _call(self, learn: BaseLearner, *args: object) -> None:
-        if self.on_train if learn.training else self.on_valid:
+        if (self.on_train if learn.training else self.on_valid) and any(cb is self for cb in learn.cbs):
             self.hookfunc(*args)
 
     def around_predict(self, learn: BaseLearner, run: Callable[[], None]) -> None:

@@ -4,24 +4,25 @@
 
 # %% auto #0
 __all__ = ['def_device', 'TARGET_NAMES', 'map_tensors', 'tensors_in', 'is_dense', 'is_pandas', 'is_labels', 'attributes',
-           'preset', 'copy_all', 'to_device', 'widen', 'to_cpu', 'tool_seed', 'set_seed', 'process_rank',
-           'is_main_process', 'expect_error']
+           'preset', 'copy_all', 'to_device', 'device_of', 'widen', 'to_cpu', 'last_seed', 'tool_seed', 'set_seed',
+           'process_rank', 'is_main_process', 'expect_error']
 
 # %% ../nbs/reference/01_core.ipynb #6e3c947f
 import random
 import re
-from collections import UserDict
+from collections import UserDict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import is_dataclass
 from functools import partial
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 # %% ../nbs/reference/01_core.ipynb #af14b7a2
@@ -102,6 +103,11 @@ def to_device(x: object, device: str | torch.device = def_device) -> Any:
     return map_tensors(lambda t: t.to(device, non_blocking=queued), x)
 
 
+def device_of(model: nn.Module) -> torch.device:
+    "Where the weights of `model` are."
+    return next(chain(model.parameters(), model.buffers()), torch.empty(0)).device
+
+
 def widen(tensor: Tensor) -> Tensor:
     "Detach `tensor`, and turn 16-bit floats into 32-bit ones."
     return tensor.detach().float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor.detach()
@@ -116,6 +122,12 @@ TARGET_NAMES = ("labels", "label", "targets", "target", "y")
 
 # %% ../nbs/reference/01_core.ipynb #2f0680a9
 _tool_stream = random.Random(0)
+_seeds: deque[int | None] = deque([None], maxlen=1)
+
+
+def last_seed() -> int | None:
+    "The seed that was last given to `set_seed`, if any."
+    return _seeds[0]
 
 
 def tool_seed() -> int:
@@ -126,6 +138,7 @@ def tool_seed() -> int:
 def set_seed(seed: int, deterministic: bool = False) -> None:
     "Seed Python, NumPy and PyTorch. `deterministic` also refuses GPU kernels whose results vary from run to run."
     _tool_stream.seed(0)
+    _seeds.append(seed)
     if deterministic or torch.are_deterministic_algorithms_enabled():
         torch.use_deterministic_algorithms(deterministic)
     random.seed(seed)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from html import escape
 from typing import Any
 
 import torch
@@ -22,6 +21,7 @@ from .callbacks import Callback, Order
 from .core import is_labels, tensors_in
 from .internals.data.inputs import new_batches
 from .internals.data.rows import Mapped, valid_loader
+from .internals.display.bars import html_table
 from .internals.engine.batches import n_inputs, n_rows, split_batch
 from .internals.engine.losses import scores
 from .internals.state.twin import Done, look, rereadable
@@ -100,9 +100,7 @@ class Table:
         return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in self._cells())
 
     def _repr_html_(self) -> str:
-        tagged = zip(["th"] + ["td"] * len(self.rows), self._cells())
-        lines = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in line) for tag, line in tagged)
-        return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+        return html_table([{name: _cell(value) for name, value in row.items()} for row in self.rows])
 
 # %% ../nbs/tools/02_inspection.ipynb #afda6415
 def _parts(module: nn.Module, depth: int, name: str = "") -> Iterator[tuple[str, nn.Module]]:

@@ -8,6 +8,7 @@ __all__ = ['BaseLearner', 'SingleBatchCB', 'BatchTransformCB', 'DeviceCB']
 # %% ../nbs/05_loop.ipynb #244042a8
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,35 +27,23 @@ from miniai.callbacks import (
     run_event,
     with_cbs,
 )
-from .core import def_device, is_pandas, to_device
+from .core import def_device, to_device
 from .datasets import DataLoaders
 from .internals.data.rows import batches, for_pass, resident, valid_loader
 from .internals.engine import Record, drop_graphs
 from .internals.engine.dispatch import Dispatch
+from .internals.engine.guards import check_arguments
 from .internals.engine.losses import Weigher
 from .internals.engine.optimizers import at_rate, clear_grads, default_rate, make_optimizer, optimized, params_of
+from .internals.engine.plan import Plan, next_plan
 from .steps import TrainCB
-
-# %% ../nbs/05_loop.ipynb #d339c270
-def _check_arguments(model: object, dls: object, loss_func: object, opt_func: object) -> None:
-    for name, value in ("model", model), ("loss_func", loss_func):
-        if isinstance(value, type):
-            raise TypeError(f"{name} is the class {value.__name__}. Pass an instance: {value.__name__}(...).")
-    if not hasattr(dls, "train"):
-        raise TypeError("dls needs a `train` and a `valid` loader. Pass DataLoaders(train_dl, valid_dl).")
-    if is_pandas(dls.train):
-        raise TypeError("A DataFrame is not a loader. Use get_dls(Dataset(df[inputs], df[target]), ...).")
-    if isinstance(opt_func, optim.Optimizer):
-        raise TypeError("opt_func makes an optimizer, as optim.Adam does. To use yours: opt_func=None, learn.opt = it.")
-    if opt_func is not None and not callable(opt_func):
-        raise TypeError("The fifth argument is opt_func, and the course has cbs there. Pass callbacks as cbs=[...].")
 
 # %% ../nbs/05_loop.ipynb #e0fba9eb
 class BaseLearner:
     "The training loop, with nothing added."
 
     opt: Any = None  # From `before_fit`
-    n_epochs: int = 1
+    plan: Plan = Plan()  # What the fit was asked to do
     epochs: Iterable[int] = ()
     passes: Sequence[bool] = ()  # For each pass of an epoch, whether it trains
     epoch: int = 0  # From `before_epoch`
@@ -93,7 +82,7 @@ class BaseLearner:
         cbs: object = None,
     ) -> None:
         self.dls = DataLoaders(*dls) if type(dls) is tuple and len(dls) == 2 else dls
-        _check_arguments(model, self.dls, loss_func, opt_func)
+        check_arguments(model, self.dls, loss_func, opt_func)
         self.model, self.loss_func, self.opt_func, self._lr = model, loss_func, opt_func, lr
         self.cbs, self.history = as_cbs(cbs), []
 
@@ -106,6 +95,15 @@ class BaseLearner:
     def lr(self, lr: float) -> None:
         self._lr = lr
 
+    @property
+    def n_epochs(self) -> int:
+        "The length of the current fit."
+        return len(self.plan)
+
+    @n_epochs.setter
+    def n_epochs(self, n: int) -> None:
+        self.plan = replace(self.plan, n=n)
+
     def fit(
         self, n_epochs: int = 1, train: bool = True, valid: bool = True, cbs: object = None, lr: float | None = None
     ) -> None:
@@ -116,7 +114,6 @@ class BaseLearner:
             raise ValueError(f"n_epochs must be a whole number, 0 or more, not {n_epochs!r}.")
         if (no_valid := valid_loader(self.dls) is None) and not train:
             raise ValueError("There is nothing to do: train=False, and dls has no validation loader.")
-        self.n_epochs, self.epochs = n_epochs, range(n_epochs)
         self.passes = [True] * bool(train) + [False] * bool(valid and not no_valid)
         extra = {id(cb): cb for cb in as_cbs(cbs) if not any(cb is own for own in as_cbs(self.cbs))}
         self.new_optimizer(lr)
@@ -125,6 +122,7 @@ class BaseLearner:
             self._in_fit, self.set_up, self.dispatch = True, list(self.cbs), None
             clear_grads(optimized(self))
             with at_rate(self.opt, lr) if self.opt_func is None and self.opt and lr is not None else nullcontext():
+                self.epochs = self.plan = next_plan(self, int(n_epochs))
                 self.run_fit()
         finally:
             self.cbs, self.set_up = ([cb for cb in some if id(cb) not in extra] for some in (self.cbs, self.set_up))

@@ -6,6 +6,7 @@
 __all__ = ['ProgressCB']
 
 # %% ../nbs/07_progress.ipynb #4d7a73b0
+import math
 from time import monotonic
 from typing import Any
 
@@ -14,6 +15,7 @@ from .core import is_main_process, tensors_in
 from .internals.data.rows import known_length
 from .internals.display.bars import Display, LossPlot, format_value
 from .internals.engine.losses import loss_value
+from .internals.engine.plan import length_of
 from .loop import BaseLearner
 
 # %% ../nbs/07_progress.ipynb #ec3c6486
@@ -22,6 +24,7 @@ class ProgressCB(LossPlot, Callback):
 
     order, in_tools = Order.LATE, False
     _display: Any = None
+    _started = math.nan
 
     def __init__(self, plot: bool = False) -> None:
         self.plot = plot
@@ -30,10 +33,19 @@ class ProgressCB(LossPlot, Callback):
     def before_fit(self, learn: BaseLearner) -> None:
         if is_main_process():
             self.clear()
-            self._display, self._metrics, self._due = Display(learn.epochs), getattr(learn, "metrics", None), 0.0
+            self._display, self._metrics, self._due = (
+                Display(length_of(learn.epochs)),
+                getattr(learn, "metrics", None),
+                0.0,
+            )
             self.mbar = self._display.mbar
             if self._metrics is not None:
-                self._their_log, self._metrics._log = self._metrics._log, self._display.show_row
+                self._their_log, self._metrics._log = self._metrics._log, self._show_row
+
+    def _show_row(self, row: dict[str, str]) -> None:
+        if (n := len(self._display.rows)) == len(self.seconds):
+            self.seconds.append(monotonic() - self._started)
+        self._display.show_row(row, self.seconds[n])
 
     def before_epoch(self, learn: BaseLearner) -> None:
         self._done, self._total, self._started = 0, known_length(learn.dl), monotonic()
@@ -53,7 +65,7 @@ class ProgressCB(LossPlot, Callback):
             comment = format_value([loss.detach().float().mean().item() for loss in tensors_in(learn.loss)]).strip("[]")
             done = getattr(learn, "iter", self._done - 1) + 1
             self._display.show_position(learn.epoch, done, self._total, self._started, comment)
-        if losses and self._display.notebook and monotonic() >= self.due:
+        if losses and self._display.notebook and monotonic() >= self._draw_at:
             self.draw()
         self._due = monotonic() + 0.2
 

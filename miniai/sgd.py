@@ -100,8 +100,8 @@ class BaseSchedCB(Callback):
         for group in learn.opt.param_groups:
             group["lr"] = group["lr"] * 1  # A tensor would be changed in place
         self.schedo = self._make(learn)
-        planned = self.schedo.total_steps if isinstance(self.schedo, OneCycleLR) else math.inf
-        if True in learn.passes and known_length(learn.dls.train) and planned < (needed := self._length(learn)):
+        can_run_out = isinstance(self.schedo, OneCycleLR) and True in learn.passes and known_length(learn.dls.train)
+        if can_run_out and (planned := self.schedo.total_steps) < (needed := self._length(learn)):
             raise ValueError(f"The schedule has {planned} steps and this fit has {needed}. Leave out total_steps.")
 
     def cleanup_fit(self, learn: BaseLearner) -> None:

@@ -21,6 +21,7 @@ from torch import Tensor
 from .callbacks import Callback, CancelFitException, Order
 from .core import is_main_process, map_tensors
 from .internals.engine.scoring import direction
+from .internals.state.holdings import load_into
 from .loop import BaseLearner
 
 # %% ../nbs/training/08_tracking.ipynb #50f69b91
@@ -101,7 +102,7 @@ class KeepBestCB(_Monitor):
     def cleanup_fit(self, learn: BaseLearner) -> None:
         weights, self.weights = self.weights, None
         if weights:
-            learn.model.load_state_dict(weights)
+            load_into(learn.model, weights)
 
 # %% ../nbs/training/08_tracking.ipynb #51bf23b1
 def _claim(path: Path, create: Callable[[Path], object]) -> Path:

@@ -35,6 +35,9 @@ website:
       - section: Long runs and short ones
         contents:
           - auto: "scale/*.ipynb"
+      - section: Inside checkpoints
+        contents:
+          - auto: "scale/checkpoint/*.ipynb"
       - section: Examples
         contents:
           - auto: "examples/*.ipynb"

@@ -7,19 +7,34 @@ __all__ = ['CheckpointCB', 'load_weights']
 
 # %% ../../nbs/scale/01_checkpoint.ipynb #287139d0
 from collections.abc import Iterator
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from ..callbacks import Callback, CancelBatchException, CancelEpochException, Order, declared, gather
-from .fingerprint import check_same, describe
+from miniai.callbacks import (
+    Callback,
+    CancelBatchException,
+    CancelEpochException,
+    CancelFitException,
+    Order,
+    declared,
+    gather,
+)
+from .fingerprint import frozen
+from .format1 import migrate, saved_state
+from .identity import Identity, declared_changes, observed_changes
 from ..core import is_main_process, process_rank
-from ..internals.data.rows import batches, known_length
-from ..internals.state.holdings import Holdings, capture, has_state, random_state, restore
+from ..internals.data.rows import batches, is_plain, known_length
+from ..internals.display.bars import format_value
+from ..internals.state.attributes import Attributes
+from ..internals.state.holdings import Holdings, capture, random_state, restore
 from ..loop import BaseLearner
 from ..metrics import MetricsCB
+from ..progress import ProgressCB
 from ..storage import CheckpointFolder, load_weights, plain
 
 # %% ../../nbs/scale/01_checkpoint.ipynb #b77ff849
@@ -27,31 +42,28 @@ _all_ = [load_weights]
 
 # %% ../../nbs/scale/01_checkpoint.ipynb #d5107310
 def _holdings(learn: BaseLearner) -> Holdings:
-    return Holdings(learn, learn.active_cbs())
+    return Holdings(learn, [cb for cb in learn.active_cbs() if not isinstance(cb, CheckpointCB)])
 
 
-def _capture(learn: BaseLearner, random_at_start: object) -> dict[str, object]:
+def _moment(learn: BaseLearner, watcher: Attributes) -> dict[str, object]:
+    return random_state(_holdings(learn)) | {"attributes": watcher.changed()}
+
+
+def _capture(learn: BaseLearner, now: object, at_start: object) -> dict[str, object]:
     state = capture(holdings := _holdings(learn))
+    state |= {"history": list(learn.history), "random": None}
     parts = {name: plain(part, name) for name, part in state.pop("parts").items()}
     metrics = {name: parts.pop(name) for name, part in holdings.parts.items() if isinstance(part, MetricsCB)}
-    processes = gather(learn, {"random": state.pop("random"), "random_at_start": random_at_start, "metrics": metrics})
-    state = {key: plain(value, f"the {key}") for key, value in [*state.items(), ("history", list(learn.history))]}
+    processes = gather(learn, {"random": now, "random_at_start": at_start, "metrics": metrics})
+    state = {key: plain(value, f"the {key}") for key, value in state.items()}
     return state | {"parts": parts, "processes": processes}
 
 
-def _restore(learn: BaseLearner, state: dict[str, Any], random: str) -> None:
+def _restore(learn: BaseLearner, state: dict[str, Any], watcher: Attributes, moment: str = "random") -> None:
     own = state["processes"][process_rank()]
-    restore(_holdings(learn), state | {"parts": state["parts"] | own["metrics"], "random": own[random]})
+    watcher.put(own[moment].get("attributes", {}))
+    restore(_holdings(learn), state | {"parts": state["parts"] | own["metrics"], "random": own[moment]})
     learn.history[:] = state["history"]
-
-# %% ../../nbs/scale/01_checkpoint.ipynb #81c816fc
-def _gather_kept(learn: BaseLearner, state: dict[str, Any], run: dict[str, str]) -> None:
-    current, parts = capture(_holdings(learn))["parts"], state["parts"]
-    for name in [name for name, part in parts.items() if isinstance(part, dict) and "kept" in part]:
-        if name not in run and state["run"].get(name) == "present":
-            del state["run"][name]
-        if "kept" not in current.get(name, ()):
-            parts.setdefault("KeptGrads", {"kept": {}})["kept"].update(parts[name]["kept"])
 
 # %% ../../nbs/scale/01_checkpoint.ipynb #daa06cdd
 class _Rest:
@@ -70,15 +82,20 @@ class _Rest:
         return getattr(self.dl, name)
 
 # %% ../../nbs/scale/01_checkpoint.ipynb #4fb3b0ce
-def _doubts(learn: BaseLearner) -> Iterator[str]:
+def _doubts(learn: BaseLearner, fit: Identity) -> Iterator[str]:
     dl = learn.dls.train
     if isinstance(dl.dataset if isinstance(dl, DataLoader) else dl, Iterator | IterableDataset):
         yield "the training data is a stream, which must give the same batches when it is read again"
+    elif (
+        "training" not in fit.samples
+        or any(name.startswith("the checksum") for name in fit.unsteady)
+        and not is_plain(dl)
+    ):
+        yield "the training loader keeps a position of its own"
+    elif any(name.endswith(" in training") for name in fit.unsteady):
+        yield "a batch does not come out the same twice, so something keeps a position or a generator out of reach"
     if isinstance(dl, DataLoader) and dl.persistent_workers:
         yield "persistent workers keep random state that cannot be saved"
-    for name, metric in learn.metrics.all_metrics.items():
-        if not has_state(metric):
-            yield f"the metric {name!r} has no state_dict"
 
 
 def _say(message: str) -> None:
@@ -86,15 +103,49 @@ def _say(message: str) -> None:
         print(message, flush=True)
 
 # %% ../../nbs/scale/01_checkpoint.ipynb #c5b903eb
+def _refusal(learn: BaseLearner, state: dict[str, Any], fit: Identity, trust: bool) -> str:
+    changes = (
+        migrate(learn, _holdings(learn), state) if state["format"] == 1 else declared_changes(learn, fit, state["fit"])
+    )
+    if (n := learn.plan.n) != state["n_epochs"]:
+        if n < state["epoch"] + bool(state["batch"]) or state.get("finished"):
+            changes.insert(0, f"epochs was {state['n_epochs']} and is now {n}, and the earlier state is gone")
+        elif (state["measured"] or learn.plan.measured) and (changes or not trust):
+            changes = [
+                f"epochs was {state['n_epochs']} and is now {n}, and a schedule or a callback goes by that number"
+            ]
+    advice = "If lr_find or a split draws at random, call set_seed at the top of that cell."
+    if not changes and not trust and "fit" in state:
+        changes = observed_changes(learn, fit, state["fit"], partial(_restore, learn, state, fit.watcher))
+        advice += " If you know that it is the same fit, pass trust=True."
+    if not changes:
+        return ""
+    listed = "; ".join(changes[:4]) + "; and more" * (len(changes) > 4)
+    return f"{listed}. Nothing was changed. Put that back to resume it, or give this fit a folder of its own. {advice}"
+
+
 def _resume(learn: BaseLearner, state: dict[str, Any], path: object) -> None:
-    _restore(learn, state, "random")
-    learn.n_trained = state.get("passes", state["epoch"])
-    if state["finished"]:
-        learn.epochs, learn.epoch = range(0), state["epoch"] - 1
-        _say(f"{path} holds this fit, finished, so its result is restored. To train further, use a new folder.")
+    plan = learn.plan
+    plan.first, plan.first_row = plan.n if state["stopped"] else state["epoch"], state["first_row"]
+    plan.earlier, plan.measured = (
+        list(takewhile(lambda fit: fit[0] != plan.run, plan.earlier)),
+        plan.measured or state["measured"],
+    )
+    learn.epoch, learn.n_trained = state["epoch"] - (plan.first == plan.n), state["passes"]
+    if plan.first == plan.n:
+        _say(f"{path} holds this fit, finished, so its result is restored.")
     else:
-        learn.epochs = range(state["epoch"], learn.n_epochs)
         _say(f"Resuming from {path} at epoch {state['epoch']}, batch {state['batch']}.")
+    for cb in _displays(learn):
+        cb.recall(learn, state.get("shown"), state["batch"])
+    for row in learn.history[plan.first_row :] if is_main_process() else ():
+        learn.metrics._log(
+            {name: format_value(row.get(name)) for name in (*learn.metrics.all_metrics, "epoch", "train")}
+        )
+
+
+def _displays(learn: BaseLearner) -> list[ProgressCB]:
+    return [cb for cb in learn.cbs if isinstance(cb, ProgressCB) and is_main_process()]
 
 # %% ../../nbs/scale/01_checkpoint.ipynb #123c1896
 class CheckpointCB(Callback):
@@ -102,14 +153,28 @@ class CheckpointCB(Callback):
 
     order, in_sweeps = Order.LAST, False
     _folder: CheckpointFolder | None = None
-    _active = False
+    _fit: Any = None  # The identity of the fit, once it has been accepted
     _start: object  # The random state at the start of this pass
     _mid_pass: dict[str, Any] | None  # What to load once the pass has begun
 
-    def __init__(self, path: str | Path, every_steps: int | None = None, every_seconds: float = 60) -> None:
-        if every_steps is not None and every_steps < 1:
-            raise ValueError(f"every_steps must be 1 or more, not {every_steps!r}.")
-        self.path, self.every_steps, self.every_seconds = path, every_steps, every_seconds
+    def __init__(
+        self,
+        path: str | Path,
+        every_steps: int | None = None,  # Save after this many batches. It counts batches, not optimizer steps
+        every_seconds: float = 60,  # Otherwise, after this long
+        keep: int = 2,  # How many checkpoints to keep
+        trust: bool = False,  # Take your word that the data and the code are the same
+    ) -> None:
+        for name, count in ("every_steps", 1 if every_steps is None else every_steps), ("keep", keep):
+            if count < 1 or count % 1:
+                raise ValueError(f"{name} must be 1 or more, and whole, not {count!r}.")
+        self.path, self.every_steps, self.every_seconds, self.keep, self.trust = (
+            path,
+            every_steps,
+            every_seconds,
+            int(keep),
+            trust,
+        )
 
     def _is_due(self, learn: BaseLearner) -> bool:
         if self.every_steps:
@@ -121,54 +186,68 @@ class CheckpointCB(Callback):
     def before_fit(self, learn: BaseLearner) -> None:
         if True not in learn.passes:
             return
-        self._run, self._mid_pass, self._start = describe(learn), None, None
-        self._folder = CheckpointFolder(self.path) if is_main_process() else None
-        states = gather(learn, self._folder and vars(self._folder).pop("state"))
-        self._shared, self._saved_at = len(states) > 1, monotonic()
-        for doubt in _doubts(learn):
+        self._folder = CheckpointFolder(self.path, self.keep) if is_main_process() else None
+        state, *others = gather(learn, saved_state(self._folder, learn.plan.n) if self._folder else None)
+        fit = Identity(learn, _holdings(learn), state and state.get("fit"))
+        if state and (refusal := gather(learn, _refusal(learn, state, fit, self.trust))[0]):
+            raise ValueError(f"{self.path} holds a different fit: {refusal}")
+        for doubt in _doubts(learn, fit):
             _say(f"Resuming from {self.path} may not be exact: {doubt}.")
-        if state := states[0]:
-            _gather_kept(learn, state, self._run)
-            check_same(state["run"], self._run, self.path)
+        self._shared, self._saved_at, self._start, self._mid_pass = bool(others), monotonic(), None, None
+        if state:
+            fit.adopt(learn, None if self.trust else state.get("fit"))
+            _restore(learn, state, fit.watcher)
             _resume(learn, state, self.path)
             self._mid_pass = state if state["batch"] else None
-        self._active = not (state and state["finished"])
+        self._fit, self._trains = fit, learn.plan.first < learn.plan.n
+        if state and state["stopped"] and "fit" in state:
+            raise CancelFitException
 
     def before_epoch(self, learn: BaseLearner) -> None:
-        if not (self._active and learn.training):
+        if not (self._fit and learn.training):
             return
         if self._mid_pass is None:
-            self._start = random_state(_holdings(learn))
+            self._start = _moment(learn, self._fit.watcher)
             return
         state, self._mid_pass = self._mid_pass, None
         self._start = state["processes"][process_rank()]["random_at_start"]
-        _restore(learn, state, "random_at_start")  # A callback's state may decide the order too
+        _restore(learn, state, self._fit.watcher, "random_at_start")  # A callback's state may decide the order too
         learn.dl, learn.iter = _Rest(learn.dl, state["batch"]), state["batch"] - 1
-        _restore(learn, state, "random")
+        _restore(learn, state, self._fit.watcher)
 
     def cleanup_batch(self, learn: BaseLearner) -> None:
-        whole = self._active and learn.training and isinstance(learn.exception, CancelBatchException | None)
+        whole = self._fit and learn.training and isinstance(learn.exception, CancelBatchException | None)
         if whole and self._is_due(learn):
             self._save(learn, learn.epoch, learn.iter + 1)
 
     def cleanup_epoch(self, learn: BaseLearner) -> None:
         learn.dl = learn.dl.dl if isinstance(learn.dl, _Rest) else learn.dl
-        ended = self._active and learn.training == learn.passes[-1]
+        ended = self._fit and learn.training == learn.passes[-1]
         if ended and isinstance(learn.exception, CancelEpochException | None):
             self._save(learn, learn.epoch + 1, 0)
 
     def cleanup_fit(self, learn: BaseLearner) -> None:
         try:
-            if self._active and (learn.exception is None or any(declared(cb, "stopped") is True for cb in learn.cbs)):
-                self._save(learn, learn.epoch + 1, 0, finished=True)
+            if self._fit:
+                self._finish(learn)
         finally:
             if self._folder:
                 self._folder.close()
-            self._folder, self._active = None, False
+            self._folder, self._fit, self._mid_pass = None, None, None
 
-    def _save(self, learn: BaseLearner, epoch: int, batch: int, finished: bool = False) -> None:
-        position = {"run": self._run, "epoch": epoch, "batch": batch, "finished": finished}
-        state = position | {"passes": learn.n_trained - bool(batch)} | _capture(learn, self._start if batch else None)
+    def _finish(self, learn: BaseLearner) -> None:
+        self._fit.leave(learn, holdings := _holdings(learn))
+        if self._trains and learn.ended != "failed" and any(declared(cb, "stopped") is True for cb in learn.cbs):
+            self._save(learn, learn.epoch + 1, 0, stopped=True)
+        if self._folder and learn.ended != "failed":
+            result = plain(learn.model.state_dict(), "the model")
+            self._folder.save_result(result, frozen(holdings).values(), again=self._trains)
+
+    def _save(self, learn: BaseLearner, epoch: int, batch: int, stopped: bool = False) -> None:
+        state = {"fit": self._fit.record(learn), "epoch": epoch, "batch": batch, "stopped": stopped}
+        state |= {"n_epochs": learn.plan.n, "measured": learn.plan.measured, "first_row": learn.plan.first_row}
+        state |= {"passes": learn.n_trained - bool(batch), "shown": next((cb.shown() for cb in _displays(learn)), None)}
+        state |= _capture(learn, _moment(learn, self._fit.watcher), self._start if batch else None)
         if self._folder:
-            self._folder.save(state)
+            self._folder.save(state, frozen(_holdings(learn)).values())
         self._saved_at = monotonic()

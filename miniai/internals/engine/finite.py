@@ -16,7 +16,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ...callbacks import CancelBatchException
-from ...core import copy_all, is_dense, tensors_in
+from ...core import copy_all, device_of, is_dense, tensors_in
 from . import Loop
 from .guards import Guard, norm_layers
 from .optimizers import params_of
@@ -62,7 +62,7 @@ class FiniteGuard(Guard):
     "Stop before a NaN or an infinity reaches the weights, if `learn.check_finite`."
 
     def before_epoch(self, learn: Loop) -> None:
-        self.checked, device = False, next(learn.model.parameters(), torch.empty(0)).device
+        self.checked, device = False, device_of(learn.model)
         self.found, self.one = (torch.full([1], n, dtype=torch.float32, device=device) for n in (0, 1))
 
     def around_step(self, learn: Loop, run: Callable[[], None]) -> None:

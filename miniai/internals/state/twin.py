@@ -26,7 +26,7 @@ from miniai.callbacks import (
 )
 from ...core import attributes, tool_seed
 from ..engine import Loop
-from .holdings import Snapshot, is_ours, reseed
+from .holdings import Snapshot, is_ours, is_yours, reseed
 
 # %% ../../../nbs/internals/state/02_twin.ipynb #3cf3c1fc
 def _apart(value: Any, twins: dict[int, Any], depth: int = 3) -> Any:
@@ -85,28 +85,28 @@ def _refuse_cancel(learn: Loop) -> None:
         raise RuntimeError("A callback cancelled this tool's pass. Set its in_tools to False.") from learn.exception
 
 
-def _own(cb: object, *events: str) -> bool:
-    return not all(is_ours(method) for event in events for method in handlers([cb], event))
-
-
-def look(learn: Any, dl: object, cbs: object, training: bool = False) -> None:
-    "Make one pass over `dl` with a twin of `learn`, and with `cbs` added."
+def look(
+    learn: Any, dl: object, cbs: object, training: bool = False, seed: int | None = None, weights: bool = False
+) -> None:
+    "Make one pass over `dl` with a twin of `learn`, and with `cbs` added. With `weights`, those are always put back."
 
     def is_new(cb: object, learn: Any) -> bool:
-        return _own(cb, "before_fit", "cleanup_fit") and not any(cb is known for known in learn.set_up)
+        return is_yours(cb, "before_fit", "cleanup_fit") and not any(cb is known for known in learn.set_up)
 
     if learn.looking:
         raise RuntimeError("A callback called a tool from inside a tool's pass. Set its in_tools to False.")
     given, along = as_cbs(cbs), list(filter(in_tools, as_cbs(learn.cbs)))
-    weights = training or any(
-        is_new(cb, learn) or (_own(cb, "before_epoch") and _own(cb, "after_epoch")) for cb in along
+    weights = (
+        weights
+        or training
+        or any(is_new(cb, learn) or (is_yours(cb, "before_epoch") and is_yours(cb, "after_epoch")) for cb in along)
     )
     wants_loss = handlers(given, "after_loss") or handlers(given, "after_batch")
     ending = SimpleNamespace(
         order=Order.LAST, after_predict=None if wants_loss else _cancel, cleanup_epoch=_refuse_cancel
     )
-    with _twin(learn, tool_seed(), weights, given, dl) as (twin, snapshot):
-        starting = [cb for cb in twin.active_cbs() if is_new(cb, twin) or not _own(cb, "before_fit", "cleanup_fit")]
+    with _twin(learn, tool_seed() if seed is None else seed, weights, given, dl) as (twin, snapshot):
+        starting = [cb for cb in twin.active_cbs() if is_new(cb, twin) or not is_yours(cb, "before_fit", "cleanup_fit")]
         for key, unheard in twin.muted.items():
             unheard.update(["before_fit"] if key in map(id, starting) else ["before_fit", "cleanup_fit"])
         setattr(twin.dls, "train" if training else "valid", dl)
