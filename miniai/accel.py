@@ -96,7 +96,7 @@ _PRECISIONS = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float1
 class AccelerateCB(MixedPrecision):
     "Share the fit among the processes that `torchrun` or `accelerate launch` started. `kwargs` go to `Accelerator`."
 
-    order = Order.PROCESSES
+    order, moves_batches = Order.PROCESSES, True
     _wrapped: nn.Module | None = None
 
     def __init__(self, n_inp: int = 1, mixed_precision: str | None = None, **kwargs: object) -> None:

@@ -22,6 +22,7 @@ class Callback:
     in_tools = True  # Whether it comes along when a tool, such as `infer` or `lr_find`, uses the learner
     in_sweeps = True  # If False, it sits out the tools, and also any fit with `LRFinderCB`
     batches_per_step: int | Fraction = 1  # How many of the loader's batches it makes into one step
+    moves_batches = False  # Whether it puts them on a device. If none does, they follow the model
     stopped = False  # Whether it has ended the fit for good, so that a checkpoint need not resume it
 
 

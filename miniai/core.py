@@ -25,30 +25,34 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from .internals.versions import reconcile
+
 # %% ../nbs/reference/01_core.ipynb #af14b7a2
-def_device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+_accelerator = torch.accelerator.is_available() and torch.accelerator.current_accelerator()
+def_device = _accelerator.type if _accelerator else "cpu"
+reconcile()
 
 # %% ../nbs/reference/01_core.ipynb #6ebb42bd
-def map_tensors(fn: Callable[[Tensor], Any], x: Any) -> Any:
-    "A copy of the nested `x` with each tensor `t` replaced by `fn(t)`."
-    if isinstance(x, Tensor):
+def map_tensors(fn: Callable[[Any], Any], x: Any, whole: Callable[[object], bool] | None = None) -> Any:
+    "A copy of the nested `x` with each tensor `t` replaced by `fn(t)`, as is any object that is to be taken `whole`."
+    if isinstance(x, Tensor) or (whole and whole(x)):
         return fn(x)
     if isinstance(x, PackedSequence):  # its `batch_sizes` must stay on the CPU
         return PackedSequence(fn(x.data), x.batch_sizes, *map_tensors(fn, x[2:]))
     if isinstance(x, list | tuple):
-        items = [map_tensors(fn, item) for item in x]
+        items = [map_tensors(fn, item, whole) for item in x]
         return type(x)(*items) if hasattr(x, "_fields") else type(x)(items)
     if isinstance(x, dict | UserDict):
         result = copy(x)
         for key, value in x.items():
-            result[key] = map_tensors(fn, value)
+            result[key] = map_tensors(fn, value, whole)
         return result
     if isinstance(x, Mapping):
-        return type(x)(map_tensors(fn, dict(x)))  # type: ignore[call-arg]
+        return type(x)(map_tensors(fn, dict(x), whole))  # type: ignore[call-arg]
     if isinstance(x, SimpleNamespace | torch.distributions.Distribution) or is_dataclass(type(x)):
         record = copy(x)
         for name in getattr(x, "__dataclass_fields__", None) or vars(x):
-            object.__setattr__(record, name, map_tensors(fn, getattr(x, name)))
+            object.__setattr__(record, name, map_tensors(fn, getattr(x, name), whole))
         return record
     return x
 
@@ -97,10 +101,22 @@ def copy_all(tensors: Sequence[Tensor], values: Sequence[Tensor]) -> None:
             tensor.copy_(value)
 
 # %% ../nbs/reference/01_core.ipynb #6fb55bff
+def _moves_itself(x: object) -> bool:
+    return hasattr(type(x), "to") and not isinstance(x, Mapping | PackedSequence)
+
+
 def to_device(x: object, device: str | torch.device = def_device) -> Any:
     "Move the tensors of the nested `x` to `device`."
-    queued = torch.device(device).type == "cuda"
-    return map_tensors(lambda t: t.to(device, non_blocking=queued), x)
+    kind = torch.device(device).type
+
+    def move(item: Any) -> object:
+        if not isinstance(item, Tensor):
+            moved = (item := copy(item)).to(device)  # It may change itself, and the original may be the data set's
+            return item if moved is None else moved
+        dtype = torch.float32 if kind == "mps" and item.dtype is torch.float64 else None
+        return item.to(device, dtype, non_blocking=kind == "cuda")
+
+    return map_tensors(move, x, _moves_itself)
 
 
 def device_of(model: nn.Module) -> torch.device:

@@ -18,10 +18,19 @@ from .internals.engine.optimizers import params_of, refuse_closure
 from .loop import BaseLearner
 
 # %% ../nbs/training/04_gradients.ipynb #81646493
+def _is_zero(weight: float | Tensor) -> bool:
+    return not isinstance(weight, Tensor) and not weight  # To read a tensor would keep an accelerator waiting
+
+
+def _if_counted(weight: float | Tensor, value: Any, otherwise: Any) -> Any:
+    return torch.where(weight > 0, value, otherwise) if isinstance(weight, Tensor) and otherwise is not None else value
+
+
 class GradAccumCB(Callback):
     "Step once for every `n` batches, as if they had been one."
 
     order = Order.ACCUMULATION
+    weight: float | Tensor
 
     def __init__(self, n: int) -> None:
         if not isinstance(n, int) or n < 1:
@@ -38,18 +47,19 @@ class GradAccumCB(Callback):
         self._empty()
 
     def after_loss(self, learn: BaseLearner) -> None:
-        if learn.training and not learn.record.read():  # The loop drops it, but it has its place in the window
+        if learn.training and _is_zero(learn.record.weight):  # The loop drops it, but it has its place in the window
             self.count += 1
             if self.count == self.n:
                 self.after_epoch(learn)
 
     def _add(self, learn: BaseLearner) -> None:
+        weight = learn.record.weight
         for i, param in enumerate(learn.params()):
             if param.grad is not None:
-                grad, param.grad = param.grad.mul_(1 if learn.record.summed else learn.record.weight), None
+                grad, param.grad = _if_counted(weight, param.grad.mul_(1 if learn.record.summed else weight), 0), None
                 self.sums[i] = self.sums[i].to(grad.device).add_(grad) if i in self.sums else grad
-        self.count, self.weight = self.count + 1, self.weight + learn.record.read()
-        self.last_loss = map_tensors(Tensor.detach, learn.loss)
+        self.count, self.weight = self.count + 1, self.weight + weight
+        self.last_loss = _if_counted(weight, map_tensors(Tensor.detach, learn.loss), self.last_loss)
 
     def before_step(self, learn: BaseLearner) -> None:
         if not self.flushing:
@@ -57,16 +67,20 @@ class GradAccumCB(Callback):
             if self.count < self.n:
                 raise CancelStepException
         params, sums, weight = learn.params(), self.sums, self.weight
-        if self.flushing or not learn.record.weight:  # The guards need a loss that belongs to these gradients
+        if self.flushing or isinstance(
+            learn.record.weight, Tensor
+        ):  # The guards need a loss that belongs to these gradients
             learn.loss = self.last_loss
         self._empty()
-        if not weight:
+        if _is_zero(weight):
             raise CancelStepException
         for i, total in sums.items():
-            params[i].grad = total.to(params[i].device).div_(1 if learn.record.summed else weight)
+            params[i].grad = total.to(params[i].device).div_(
+                1 if learn.record.summed else _if_counted(weight, weight, 1)
+            )
 
     def after_epoch(self, learn: BaseLearner) -> None:
-        if self.weight:
+        if self.weight:  # Once in a pass, so it may wait
             self.flushing, learn.loss = True, self.last_loss
             learn.take_step()
         self._empty()
@@ -79,7 +93,8 @@ class GradAccumCB(Callback):
         return {"window": (self.sums, self.count, self.weight, self.last_loss)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.sums, self.count, self.weight, self.last_loss = state["window"]
+        self.sums, self.count, weight, self.last_loss = state["window"]
+        self.weight = float(weight)
 
 # %% ../nbs/training/04_gradients.ipynb #3c11dc97
 class GradClipCB(Callback):

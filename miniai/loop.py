@@ -24,13 +24,15 @@ from miniai.callbacks import (
     Handler,
     Order,
     as_cbs,
+    handlers,
     run_event,
     with_cbs,
 )
-from .core import def_device, to_device
+from .core import attributes, def_device, to_device
 from .datasets import DataLoaders
-from .internals.data.rows import batches, for_pass, resident, valid_loader
+from .internals.data.rows import batches, for_pass, valid_loader
 from .internals.engine import Record, drop_graphs
+from .internals.engine.devices import following, loader_for, place
 from .internals.engine.dispatch import Dispatch
 from .internals.engine.guards import check_arguments
 from .internals.engine.losses import Weigher
@@ -116,9 +118,9 @@ class BaseLearner:
             raise ValueError("There is nothing to do: train=False, and dls has no validation loader.")
         self.passes = [True] * bool(train) + [False] * bool(valid and not no_valid)
         extra = {id(cb): cb for cb in as_cbs(cbs) if not any(cb is own for own in as_cbs(self.cbs))}
-        self.new_optimizer(lr)
         try:
             self.cbs = as_cbs(self.cbs) + list(extra.values())
+            self.new_optimizer(lr)
             self._in_fit, self.set_up, self.dispatch = True, list(self.cbs), None
             clear_grads(optimized(self))
             with at_rate(self.opt, lr) if self.opt_func is None and self.opt and lr is not None else nullcontext():
@@ -126,12 +128,15 @@ class BaseLearner:
                 self.run_fit()
         finally:
             self.cbs, self.set_up = ([cb for cb in some if id(cb) not in extra] for some in (self.cbs, self.set_up))
-            self._in_fit, self._made_opt = False, self.opt if self.opt_func else self._made_opt
+            self._made_opt = self.opt if self.opt_func and self._in_fit else self._made_opt
+            self._in_fit = False
             clear_grads(optimized(self))
             drop_graphs(self)
 
     def new_optimizer(self, lr: float | None = None) -> None:
-        "Set `opt` afresh, unless `opt_func` is None."
+        "Set `opt` afresh, unless `opt_func` is None. The model is on its device first."
+        for move in handlers(as_cbs(self.cbs), "move_model"):
+            move(self)
         if self.opt_func is not None:
             if self.opt is not None and self.opt is not self._made_opt:
                 raise ValueError("fit would replace the optimizer in learn.opt. To use it, set opt_func=None.")
@@ -161,7 +166,7 @@ class BaseLearner:
     @with_cbs("epoch")
     def _one_epoch(self) -> None:
         self._weigh = Weigher(self.loss_func)
-        for self.iter, self.batch in enumerate(batches(self.dl), self.iter + 1):
+        for self.iter, self.batch in enumerate(following(self, batches(self.dl)), self.iter + 1):
             if self.model.training != self.training:
                 self.model.train(self.training)
             self._one_batch()
@@ -270,25 +275,24 @@ class BatchTransformCB(Callback):
 class DeviceCB(Callback):
     "Move the model, the loss function and each batch to `device`."
 
+    moves_batches = True
+
     def __init__(self, device: str | torch.device = def_device) -> None:
         self.device = device
-        self._resident: dict[bool, dict[str, object]] = {}
 
-    def before_fit(self, learn: BaseLearner) -> None:
-        for module in learn.model, learn.loss_func:
-            if isinstance(module, nn.Module):
-                module.to(self.device)
-        if torch.device(self.device).type == "cpu":
-            torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")  # Freed at once, and never touched
+    def move_model(self, learn: BaseLearner) -> None:
+        "Called before the optimizer is made."
+        place(learn, self.device)
+
+    before_fit = move_model  # A learner of your own knows only the events
 
     def before_epoch(self, learn: BaseLearner) -> None:
-        if torch.device(self.device).type == "cuda":
-            room = torch.cuda.mem_get_info(self.device)[0] // 4
-            learn.dl = resident(learn.dl, self.device, room, self._resident.setdefault(learn.training, {}))
+        if handlers(learn.cbs, "before_batch")[0] == self.before_batch:  # An earlier callback may need the CPU
+            learn.dl = loader_for(learn.dl, self.device)
 
     def before_batch(self, learn: BaseLearner) -> None:
         if not self.device == def_device == "cpu":  # With no accelerator, there is nowhere else for it to be
             learn.batch = to_device(learn.batch, self.device)
 
-    def cleanup_fit(self, learn: BaseLearner) -> None:
-        self._resident = {}
+    def cleanup_epoch(self, learn: BaseLearner) -> None:
+        attributes(learn.dl).pop("resident_rows", None)  # The device's copy of the data

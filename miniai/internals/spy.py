@@ -71,6 +71,7 @@ def _pairs_all_rows(first: Tensor, second: Tensor, out: Tensor) -> bool:
 
 # %% ../../nbs/tools/check/01_spy.ipynb #b68f3d57
 _LOSSES = re.compile(r"(binary_)?cross_entropy(_with_logits)?|(nll|mse|l1|smooth_l1|huber)_loss|kl_div")
+_INDEXING = re.compile(r"(binary_)?cross_entropy|nll_loss|embedding|one_hot|gather")
 _WEIGHTED = re.compile(r"linear|conv\dd|matmul|mm|addmm|einsum|lstm|gru|rnn_tanh")
 _ACTIVATIONS = re.compile(r"relu6?|tanh|sigmoid|gelu|silu|mish|hardswish|softplus|s?elu")
 
@@ -91,6 +92,8 @@ class _Spy(TorchFunctionMode):
         across = op in ("std", "var", "std_mean", "var_mean") and 0 in np.ravel(kwargs.get("dim", args[1:2]))
         by_batch = across or bool(op == "batch_norm" and kwargs.get("training"))
         self.run.normalises |= by_batch and self.places[-1] != "the loss"
+        if _INDEXING.fullmatch(op) and not all(tensor.is_cpu for tensor in given):
+            func(*to_cpu(args), **to_cpu(kwargs))  # On a GPU, an index out of range would end the process
         result = func(*args, **kwargs)
         for out in tensors_in(result)[:1] if given and op != "get" and "empty" not in op else ():
             with suppress(RuntimeError):

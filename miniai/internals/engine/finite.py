@@ -16,7 +16,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ...callbacks import CancelBatchException
-from ...core import copy_all, device_of, is_dense, tensors_in
+from ...core import copy_all, def_device, device_of, is_dense, tensors_in
 from . import Loop
 from .guards import Guard, norm_layers
 from .optimizers import params_of
@@ -103,7 +103,7 @@ class RollbackGuard(Guard):
         norms, self.stage = norm_layers(learn.model), "done"
         self.stats = [b for norm in norms for b in norm.buffers(recurse=False) if not nn.parameter.is_lazy(b)]
         self.before, self.after = ([stat.clone() for stat in self.stats] for _ in range(2))
-        self.no_autocast = [kind for kind in ("cpu", "cuda") if not torch.is_autocast_enabled(kind)]
+        self.no_autocast = [kind for kind in {"cpu", def_device} if not torch.is_autocast_enabled(kind)]
 
     def before_batch(self, learn: Loop) -> None:
         if learn.training:

@@ -33,6 +33,8 @@ def _number(value: Any) -> Any:
 class WeightedMean:
     "The mean of values that each have a weight."
 
+    total: float | Tensor
+
     def __init__(self) -> None:
         self.reset()
 
@@ -41,7 +43,13 @@ class WeightedMean:
         return self
 
     def update(self, value: object, weight: object = 1.0) -> Self:
-        self.total, self.weight = self.total + _number(value) * (amount := _number(weight)), self.weight + amount
+        amount = _number(weight)
+        share = (
+            torch.where(amount > 0, _number(value) * amount, 0)
+            if isinstance(amount, Tensor)
+            else _number(value) * amount
+        )
+        self.total, self.weight = self.total + share, self.weight + amount  # With no weight, a value may be NaN
         return self
 
     def compute(self) -> Tensor:
@@ -131,17 +139,23 @@ def from_torcheval(metric: object, *families: str) -> bool:
     return type(metric).__module__.startswith(tuple(f"torcheval.metrics.{family}" for family in families or [""]))
 
 
+def _device_for(metric: Any, home: torch.device) -> Any:
+    if isinstance(metric, WeightedMean):
+        return home
+    if from_torcheval(metric) and home.type not in ("cpu", "mps") and metric.device != home:  # Some keep float64
+        metric.to(home)
+    return getattr(metric, "device", "cpu")
+
+
 def feed(metrics: list[Any], args: Sequence[Any], ignored: int) -> None:
     "Update each of `metrics` with `args`, which are the predictions and then the targets."
-    args, device = map_tensors(widen, args), next((t.device for t in tensors_in(args) if t.is_cuda), None)
+    args = scored = map_tensors(widen, args)
+    home = next(iter(tensors_in(args)), torch.empty(0)).device
     has_labels = len(args) == 2 and isinstance(args[0], Tensor) and is_labels(args[1])
-    if has_labels and args[1].shape == args[0].shape[:1] and not (counted := args[1].long() != ignored).all():
-        args = [arg[counted] for arg in args]
+    if has_labels and args[1].shape == args[0].shape[:1] and not all(isinstance(m, Accuracy) for m in metrics):
+        scored = args if (counted := args[1].long() != ignored).all() else [arg[counted] for arg in args]
     for metric in metrics:
-        if device and from_torcheval(metric) and metric.device != device:
-            metric.to(device)
-        follows = device and (from_torcheval(metric) or isinstance(metric, WeightedMean))
-        metric.update(*(args if follows else to_cpu(args)))
+        metric.update(*to_device(scored, _device_for(metric, home)))
 
 
 def can_wait(metric: object) -> bool:
@@ -170,7 +184,9 @@ class Queue:
         if shapes != self.shapes:
             self._flush()
             self.shapes, self.slots = shapes, []
-        elif not self.slots and all(isinstance(arg, Tensor) and arg.ndim and arg.numel() < 4096 for arg in args):
+        elif not self.slots and all(
+            isinstance(arg, Tensor) and arg.ndim and arg.numel() < (2**12 if arg.is_cpu else 2**18) for arg in args
+        ):
             stores = self.stores if self.count else [arg.new_zeros(64, *arg.shape) for arg in args]
             self.stores = to_device(stores, args[0].device)
             self.slots = list(zip(*self.stores))

@@ -17,13 +17,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...callbacks import Callback
+from ...callbacks import Callback, Handler
 from ...core import attributes, device_of
 from .digests import digest
 from .holdings import Holdings, has_state, is_ours, refill
 
 # %% ../../../nbs/internals/state/04_attributes.ipynb #de1be1ac
-_CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, deque, dict, OrderedDict, defaultdict, Counter)}
+_CONTAINERS: dict[str, Handler] = {
+    kind.__name__: kind for kind in (list, tuple, set, deque, dict, OrderedDict, defaultdict, Counter)
+}
 _FACTORIES: dict[str, Any] = {str(kind): kind for kind in (None, int, float, list, set, dict)}
 
 
@@ -52,7 +54,7 @@ def _unpack(packed: Any, device: torch.device) -> Any:
     items: Any = [_unpack(item, device) for item in content]
     if kind in ("deque", "defaultdict"):
         return _CONTAINERS[kind](*(items, detail) if kind == "deque" else (_FACTORIES[detail], items))
-    return _CONTAINERS[kind](dict(items) if issubclass(_CONTAINERS[kind], dict) else items)
+    return _CONTAINERS[kind](items if kind in ("list", "tuple", "set") else dict(items))
 
 # %% ../../../nbs/internals/state/04_attributes.ipynb #3e8a37a1
 def _watched(learn: Any, holdings: Holdings) -> tuple[dict[str, object], dict[str, object]]:

@@ -24,7 +24,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from ...callbacks import Callback, Handler, declared, handlers
-from ...core import attributes, copy_all, def_device, is_dense
+from ...core import attributes, copy_all, def_device, is_dense, tensors_in
 from ..data.rows import valid_loader
 from ..engine import Loop
 from ..engine.optimizers import optimized, params_of
@@ -115,10 +115,10 @@ _ACCELERATORS = {} if def_device == "cpu" else {def_device: torch.get_device_mod
 
 def reseed(holdings: Holdings, seed: int) -> None:
     "Seed every generator, each differently."
+    if _ACCELERATORS:
+        torch.manual_seed(seed)  # Reaches every one of them
     for i, rng in enumerate(holdings.generators.values()):
         _controls(rng)[2]((seed + i) % 2**32)
-    for device in _ACCELERATORS.values():
-        device.manual_seed(seed)
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #dfe09475
 def _readers(holdings: Holdings) -> dict[str, dict[str, Any]]:
@@ -144,7 +144,9 @@ def random_state(holdings: Holdings) -> dict[str, Any]:
             for name, value in values.items()
             if _is_count(value)
         }
-    return {"host": host} | {kind: device.get_rng_state() for kind, device in _ACCELERATORS.items()}
+    return {"host": host} | {
+        kind: [*map(module.get_rng_state, range(module.device_count()))] for kind, module in _ACCELERATORS.items()
+    }
 
 
 def set_random_state(holdings: Holdings, state: dict[str, Any]) -> None:
@@ -158,7 +160,8 @@ def set_random_state(holdings: Holdings, state: dict[str, Any]) -> None:
             elif not np.array_equal(values[name], saved):
                 values[name][:] = saved
     for kind in _ACCELERATORS.keys() & state.keys():
-        _ACCELERATORS[kind].set_rng_state(state[kind])
+        for index, saved in enumerate(tensors_in(state[kind])[: _ACCELERATORS[kind].device_count()]):
+            _ACCELERATORS[kind].set_rng_state(saved, index)
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #d3b8266f
 def capture(holdings: Holdings) -> dict[str, Any]:
