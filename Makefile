@@ -62,5 +62,5 @@ $(VENV)/.has-base: settings.ini pyproject.toml setup.py
 	touch $@
 
 $(VENV)/.has-%: $(VENV)/.has-base
-	"$(BIN)/python" -m pip install --quiet --editable ".[$*]"
+	"$(BIN)/python" -m pip install --quiet "$(TORCH)" --editable ".[$*]"
 	touch $@

@@ -28,7 +28,7 @@ from .fingerprint import frozen
 from .format1 import migrate, saved_state
 from .identity import Identity, declared_changes, observed_changes
 from ..core import is_main_process, process_rank
-from ..internals.data.rows import batches, is_plain, known_length
+from ..internals.data.rows import batches, known_length
 from ..internals.display.bars import format_value
 from ..internals.state.attributes import Attributes
 from ..internals.state.holdings import Holdings, capture, random_state, restore
@@ -45,7 +45,7 @@ def _holdings(learn: BaseLearner) -> Holdings:
     return Holdings(learn, [cb for cb in learn.active_cbs() if not isinstance(cb, CheckpointCB)])
 
 
-def _moment(learn: BaseLearner, watcher: Attributes) -> dict[str, object]:
+def _moment(learn: BaseLearner, watcher: Attributes) -> dict[str, Any]:
     return random_state(_holdings(learn)) | {"attributes": watcher.changed()}
 
 
@@ -86,14 +86,12 @@ def _doubts(learn: BaseLearner, fit: Identity) -> Iterator[str]:
     dl = learn.dls.train
     if isinstance(dl.dataset if isinstance(dl, DataLoader) else dl, Iterator | IterableDataset):
         yield "the training data is a stream, which must give the same batches when it is read again"
-    elif (
-        "training" not in fit.samples
-        or any(name.startswith("the checksum") for name in fit.unsteady)
-        and not is_plain(dl)
-    ):
+    elif "training" not in fit.samples or fit.keeps_position:
         yield "the training loader keeps a position of its own"
     elif any(name.endswith(" in training") for name in fit.unsteady):
         yield "a batch does not come out the same twice, so something keeps a position or a generator out of reach"
+    elif not fit.opening:
+        yield "a callback holds an iterator or cannot run on a twin, so edits to the code will not be noticed either"
     if isinstance(dl, DataLoader) and dl.persistent_workers:
         yield "persistent workers keep random state that cannot be saved"
 
@@ -109,12 +107,12 @@ def _refusal(learn: BaseLearner, state: dict[str, Any], fit: Identity, trust: bo
     )
     if (n := learn.plan.n) != state["n_epochs"]:
         if n < state["epoch"] + bool(state["batch"]) or state.get("finished"):
-            changes.insert(0, f"epochs was {state['n_epochs']} and is now {n}, and the earlier state is gone")
+            changes.insert(0, f"epochs was {state['n_epochs']} and is now {n}, and the fit has gone past that")
         elif (state["measured"] or learn.plan.measured) and (changes or not trust):
             changes = [
                 f"epochs was {state['n_epochs']} and is now {n}, and a schedule or a callback goes by that number"
             ]
-    advice = "If lr_find or a split draws at random, call set_seed at the top of that cell."
+    advice = "If lr_find, a split or frozen weights draw at random, call set_seed at the top of that cell."
     if not changes and not trust and "fit" in state:
         changes = observed_changes(learn, fit, state["fit"], partial(_restore, learn, state, fit.watcher))
         advice += " If you know that it is the same fit, pass trust=True."
@@ -132,6 +130,7 @@ def _resume(learn: BaseLearner, state: dict[str, Any], path: object) -> None:
         plan.measured or state["measured"],
     )
     learn.epoch, learn.n_trained = state["epoch"] - (plan.first == plan.n), state["passes"]
+    learn.epochs = plan if learn.epochs is plan else range(plan.first, plan.n)
     if plan.first == plan.n:
         _say(f"{path} holds this fit, finished, so its result is restored.")
     else:
@@ -154,7 +153,7 @@ class CheckpointCB(Callback):
     order, in_sweeps = Order.LAST, False
     _folder: CheckpointFolder | None = None
     _fit: Any = None  # The identity of the fit, once it has been accepted
-    _start: object  # The random state at the start of this pass
+    _start: Any  # The random state at the start of this pass
     _mid_pass: dict[str, Any] | None  # What to load once the pass has begun
 
     def __init__(
@@ -247,7 +246,11 @@ class CheckpointCB(Callback):
         state = {"fit": self._fit.record(learn), "epoch": epoch, "batch": batch, "stopped": stopped}
         state |= {"n_epochs": learn.plan.n, "measured": learn.plan.measured, "first_row": learn.plan.first_row}
         state |= {"passes": learn.n_trained - bool(batch), "shown": next((cb.shown() for cb in _displays(learn)), None)}
-        state |= _capture(learn, _moment(learn, self._fit.watcher), self._start if batch else None)
+        now, origin = _moment(learn, self._fit.watcher), self._fit.watcher.start
+        unmoved = {key: origin[key] for key in now["attributes"] if key in origin}  # When the pass began, unless noted
+        state |= _capture(
+            learn, now, self._start | {"attributes": unmoved | self._start["attributes"]} if batch else None
+        )
         if self._folder:
             self._folder.save(state, frozen(_holdings(learn)).values())
         self._saved_at = monotonic()

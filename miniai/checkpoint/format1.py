@@ -19,6 +19,7 @@ from ..core import attributes, tensors_in
 from ..internals.data.rows import Rows, fetcher
 from ..internals.engine.losses import is_torch_loss, loss_setting
 from ..internals.engine.plan import optimizer_settings
+from ..internals.state.attributes import pack
 from ..internals.state.holdings import Holdings, capture, is_ours, is_yours
 from ..loop import BaseLearner
 from ..sgd import BaseSchedCB, EpochSchedCB
@@ -66,6 +67,15 @@ def _described(learn: BaseLearner, holdings: Holdings) -> dict[str, Any]:
     return run | {"loss settings": _scalars(loss), "sampler details": (type(sampler).__name__, _which_rows(sampler))}
 
 # %% ../../nbs/scale/checkpoint/05_format1.ipynb #f4e01538
+def _counters(holdings: Holdings, host: dict[str, Any]) -> dict[tuple[str, str], object]:
+    found = {}
+    for path in host.keys() & holdings.data.keys() - holdings.generators.keys():
+        for name, value in host[path].items():
+            is_array = isinstance(attributes(holdings.data[path]).get(name), np.ndarray)
+            found[path, name] = pack(np.array(value) if is_array else value, set())
+    return found
+
+
 def _gather_kept(holdings: Holdings, state: dict[str, Any], run: dict[str, str]) -> None:
     current, parts = capture(holdings)["parts"], state["parts"]
     for name in [name for name, part in parts.items() if isinstance(part, dict) and "kept" in part]:
@@ -87,6 +97,8 @@ def migrate(learn: BaseLearner, holdings: Holdings, state: dict[str, Any]) -> li
         max(starts) if state["epoch"] and starts else len(state["history"]),
     )
     state["stopped"], state["passes"] = state["finished"], state.get("passes", state["epoch"])
+    for moment in [own[key] for own in state["processes"] for key in ("random", "random_at_start") if own[key]]:
+        moment["attributes"] = _counters(holdings, moment["host"])
     required = [name for name in outline(learn, holdings) if "." not in name or name.startswith("model")]
     return differences(
         saved,

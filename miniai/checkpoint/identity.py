@@ -7,12 +7,12 @@ __all__ = ['Identity', 'declared_changes', 'observed_changes']
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #4df9e8e8
 import weakref
-from collections import UserDict
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from ..callbacks import Handler
 from miniai.checkpoint.fingerprint import (
     details,
     differences,
@@ -23,14 +23,15 @@ from miniai.checkpoint.fingerprint import (
     schedules,
     texts,
     weights,
+    your_settings,
 )
 from .witness import disagreements, machine, peek, testify
 from ..core import device_of
-from ..internals.data.rows import is_hugging_face
+from ..internals.data.rows import is_hugging_face, is_plain
 from ..internals.engine.plan import optimizer_settings
 from ..internals.state.attributes import Attributes
 from ..internals.state.digests import digest, sources
-from ..internals.state.holdings import Holdings, Snapshot, random_state
+from ..internals.state.holdings import Holdings, Snapshot
 from ..loop import BaseLearner
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #9a05b45e
@@ -47,7 +48,7 @@ def _digests(holdings: Holdings) -> dict[str, str]:
 
 
 def _own_doing(learn: BaseLearner, name: str, value: str | None) -> bool:
-    shared = name.startswith(("the checksum", "the last set_seed"))  # These outlast a model
+    shared = name.startswith(("the checksum", "the last set_seed", "your "))  # These outlast a model
     return any(
         (shared or left.model() is learn.model) and left.values.get(name, "") == value for left in _LEFT.values()
     )
@@ -58,44 +59,51 @@ class Identity:
 
     def __init__(self, learn: BaseLearner, holdings: Holdings, saved: dict[str, Any] | None) -> None:
         learn.plan.run = saved["name"] if saved else uuid4().hex
-        self.watcher = Attributes(learn, holdings)
+        self.watcher, self.known = Attributes(learn, holdings), dict[object, str]()
         self.start = self._describe(learn, holdings) | {"schedules": texts(schedules(holdings))}
-        self.origin = saved["origin"] if saved else random_state(holdings)
         self.fixed = {name for name in weights(holdings) if name.startswith("loss_func.")} | set(frozen(holdings))
-        with peek(learn, self.origin) as self.samples:
-            changing = self._data(learn, lambda data: isinstance(data, list | dict | UserDict))
-        self.unsteady = {name for name, value in changing.items() if self.start["data"].get(name) != value}
-        with peek(learn, self.origin) as again:
+        found = self.watcher.found(learn.plan.run)
+        rewind = partial(self.watcher.put, {key: value for key, value in found.items() if key[0] in holdings.data})
+        with peek(learn, rewind) as self.samples:
+            self.unsteady = {name for name, value in self._data(learn).items() if self.start["data"].get(name) != value}
+            saveable = {f"the checksum of {path}.{name}" for path, name in self.watcher.start}
+            self.keeps_position = bool(self.unsteady - saveable) and not is_plain(learn.dls.train)
+        with peek(learn, rewind) as again:
             self.opening = testify(learn, self.samples)
             self.unsteady |= set(disagreements(self.opening, testify(learn, again), 5e-3))
 
-    def _data(self, learn: BaseLearner, wanted: Callable[[object], bool]) -> dict[str, str]:
-        seen: set[int] = set()
-        found = [pair for name, dl in loaders(learn).items() for pair in sources(dl, name[:5], seen).items()]
-        return {f"the checksum of {path}": digest(data) for path, data in found if wanted(data)}
+    def _data(self, learn: BaseLearner) -> dict[str, str]:
+        found, seen = {}, set[int]()
+        for path, data in [pair for name, dl in loaders(learn).items() for pair in sources(dl, name[:5], seen).items()]:
+            is_kept = is_hugging_face(data, "Dataset") or (
+                isinstance(data, list) and len(data) < 10**6
+            )  # These are slow to read
+            key = (path, id(data), isinstance(data, list) and hash(tuple(map(id, data)))) if is_kept else object()
+            with suppress(ValueError, RecursionError):  # Rows that refer to each other
+                found[f"the checksum of {path}"] = self.known[key] = self.known.get(key) or digest(data)
+        return found
 
-    def _describe(
-        self, learn: BaseLearner, holdings: Holdings, wanted: Handler = lambda data: True
-    ) -> dict[str, dict[str, str]]:
+    def _describe(self, learn: BaseLearner, holdings: Holdings) -> dict[str, dict[str, str]]:
         found = {"outline": texts(outline(learn, holdings)), "details": texts(details(learn, holdings))}
-        return found | {"data": self._data(learn, wanted), "weights": _digests(holdings)}
+        return found | {"data": self._data(learn) | texts(your_settings(holdings)), "weights": _digests(holdings)}
 
     def record(self, learn: BaseLearner) -> dict[str, Any]:
         "The evidence to store with the learner's present state."
         witness = {name: seen for name, seen in testify(learn, self.samples).items() if name not in self.unsteady}
         data = {name: value for name, value in self.start["data"].items() if name not in self.unsteady}
-        known = {"name": learn.plan.run, "origin": self.origin, "machine": machine(learn), "epoch": learn.epoch}
+        known = {"name": learn.plan.run, "machine": machine(learn), "epoch": learn.epoch}
         return self.start | known | {"data": data, "witness": witness, "opening": self.opening}
 
     def adopt(self, learn: BaseLearner, saved: dict[str, Any] | None) -> None:
         "Become the fit that was `saved`, and undo what it did to any attributes since its last save."
         if saved:
             self.start, self.opening = {kind: saved[kind] for kind in self.start}, saved["opening"]
-        self.watcher.put(self.watcher.found(learn.plan.run))
+        self.watcher.put(found := self.watcher.found(learn.plan.run))
+        self.watcher.start |= found
 
     def leave(self, learn: BaseLearner, holdings: Holdings) -> None:
         "Remember what the fit has changed."
-        now = self._describe(learn, holdings, lambda data: not is_hugging_face(data, "Dataset"))
+        now = self._describe(learn, holdings)
         now["details"] |= texts(optimizer_settings(learn.opt)) if learn.opt_func is None else {}
         moved = {name: new for kind in now for name, new in now[kind].items() if self.start[kind].get(name) != new}
         self.watcher.remember(learn.plan.run)
@@ -133,7 +141,7 @@ def observed_changes(learn: BaseLearner, now: Identity, saved: dict[str, Any], l
     if not is_used and rate in disagreements(saved["opening"], now.opening, 1e-4):
         return ["a callback sets another learning rate for the first step"]
     with Snapshot(learn, learn.active_cbs()) as snapshot:
-        snapshot.keep(learn, learn.plan, *learn.active_cbs(), *now.watcher.whole.values())
+        snapshot.keep(learn, learn.plan, *learn.active_cbs(), *now.watcher.owners.values())
         now.watcher.put(attrs)
         load()
         names = other_weights(

@@ -7,23 +7,23 @@ __all__ = ['Testimony', 'holds_iterator', 'peek', 'testify', 'machine', 'disagre
 
 # %% ../../nbs/scale/checkpoint/03_witness.ipynb #9fe35e56
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import Any
 
 import torch
+from fastcore.imports import noop
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from ..callbacks import Callback, Order
+from ..callbacks import Callback, Order, gather
 from .fingerprint import loaders
 from ..core import attributes, device_of, map_tensors, tensors_in
 from ..internals.data.rows import batches, for_pass
 from ..internals.engine.losses import scores
 from ..internals.engine.optimizers import groups_of
-from ..internals.state.holdings import Holdings, Snapshot, reseed, set_random_state
-from ..internals.state.twin import Done, look
+from ..internals.state.holdings import Holdings, Snapshot, reseed
+from ..internals.state.twin import Done, in_tools, look
 from ..loop import BaseLearner
 
 # %% ../../nbs/scale/checkpoint/03_witness.ipynb #96c9f45e
@@ -35,12 +35,12 @@ def holds_iterator(dl: object, path: str, holdings: Holdings) -> bool:
 
 
 @contextmanager
-def peek(learn: BaseLearner, origin: dict[str, Any]) -> Iterator[dict[str, list[object]]]:
-    "A first batch from each loader, with its counters as at `origin`. The block's end undoes the reading."
+def peek(learn: BaseLearner, rewind: Callable[[], None] = noop) -> Iterator[dict[str, list[object]]]:
+    "A first batch from each loader, after a call of `rewind`. The block's end undoes both."
     with Snapshot(learn, [], weights=False) as snapshot:
         holdings, found = snapshot.holdings, {}
         snapshot.keep(*(obj for obj in holdings.data.values() if isinstance(obj, torch.utils.data.Dataset)))
-        set_random_state(holdings, origin)
+        rewind()
         for name, dl in loaders(learn).items():
             if dl is not None and not holds_iterator(dl, name[:5], holdings):
                 reseed(holdings, 0)
@@ -58,7 +58,8 @@ def _sketch(tensor: Tensor) -> Tensor:
 class _Witness(Callback):
     order = Order.LAST
 
-    def __init__(self) -> None:
+    def __init__(self, shared: bool) -> None:
+        self.shared = shared  # With other processes, which would wait for our gradients
         self.seen: dict[str, object] = {}
 
     def before_epoch(self, learn: BaseLearner) -> None:
@@ -70,6 +71,12 @@ class _Witness(Callback):
     def after_loss(self, learn: BaseLearner) -> None:
         self.seen |= {"output": scores(learn.preds), "loss": learn.loss}
         self.seen["learning rate"] = [torch.tensor(1e6 * float(group["lr"])) for group in groups_of(learn.opt)]
+        if self.shared or not learn.training:
+            raise Done
+
+    def around_step(self, learn: BaseLearner, run: Callable[[], None]) -> None:
+        grads = [param.grad for param in learn.params() if param.grad is not None]
+        self.seen["gradient"] = torch.stack([_sketch(grad).norm() for grad in grads])
         raise Done
 
 # %% ../../nbs/scale/checkpoint/03_witness.ipynb #52c1569b
@@ -78,12 +85,17 @@ Testimony = dict[str, list[tuple[tuple[int, ...], Tensor]]]
 
 def testify(learn: BaseLearner, samples: dict[str, list[object]], seed: int = 0) -> Testimony:
     "What the pipeline makes of the batches in `samples`."
-    found = {}
+    found: Testimony = {}
+    if any(
+        isinstance(obj, Iterator) and not isinstance(obj, io.IOBase)
+        for obj in Holdings(learn, [*filter(in_tools, learn.cbs)]).held.values()
+    ):
+        return found  # A twin would use up its items
     for mode, some in (
         ("evaluation", samples.get("validation") or samples.get("training")),
         ("training", samples.get("training")),
     ):
-        witness = _Witness()
+        witness = _Witness(len(gather(learn, None)) > 1)
         with suppress(Exception):  # The fit will meet a real error itself, and a callback may just dislike twins
             look(learn, map_tensors(Tensor.clone, some or []), witness, mode == "training", seed, weights=True)
         for name, value in witness.seen.items():

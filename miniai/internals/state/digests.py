@@ -7,9 +7,12 @@ __all__ = ['digest', 'sources']
 
 # %% ../../../nbs/internals/state/03_digests.ipynb #485c3a09
 import json
+import marshal
 from collections import UserDict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -43,27 +46,35 @@ def _table_bytes(ds: Any) -> Iterator[Any]:
         yield pa.record_batch([pa.concat_arrays(c.chunks) for c in piece.columns], piece.column_names).serialize()
 
 # %% ../../../nbs/internals/state/03_digests.ipynb #db60f56e
+def _part_bytes(items: Any) -> bytes:
+    rows = items if set(map(type, items)) == {list} else [items]
+    if set(map(type, chain.from_iterable(rows))) <= {int, float, str}:
+        return marshal.dumps(items, 2)  # Several times as quick
+    return json.dumps(items, default=digest, skipkeys=True).encode()
+
+
 def _pieces(data: Any) -> Iterable[Any]:
-    if isinstance(data, Tensor) and not is_dense(data):
-        return _pieces([(data := data.to_sparse().coalesce()).indices(), data.values()])
-    if isinstance(data, np.ndarray) and data.dtype.hasobject:
-        return _pieces(data.tolist())
-    if isinstance(data, Tensor | np.ndarray | np.generic | Image.Image):
-        return _array_bytes(data if isinstance(data, Tensor) else np.asarray(data))
+    if isinstance(data, Tensor):
+        return (
+            _array_bytes(data)
+            if is_dense(data)
+            else _pieces([(data := data.to_sparse().coalesce()).indices(), data.values()])
+        )
+    if isinstance(data, np.ndarray | np.generic | Image.Image):
+        return _pieces(array.tolist()) if (array := np.asarray(data)).dtype.hasobject else _array_bytes(array)
     if is_hugging_face(data, "Dataset"):
         return _table_bytes(data)
     if is_pandas(data):
         return _pieces([column.to_numpy() for _, column in data.items()] if data.ndim == 2 else data.to_numpy())
     if isinstance(data, dict | UserDict):
         return _pieces(sorted(((repr(key), value) for key, value in data.items()), key=lambda pair: pair[0]))
-    if isinstance(data, list | tuple) and set(map(type, data)) != {str}:
-        parts = (data[start : start + 4096] for start in range(0, len(data), 4096))
-        return (json.dumps(part, default=digest, skipkeys=True).encode() for part in parts)
     if isinstance(data, list | tuple):
-        return (text.encode(errors="replace") + b"\0" for text in data)
+        return (_part_bytes(data[start : start + 4096]) for start in range(0, len(data), 4096))
     if isinstance(data, str | bytes | int | float | range | PurePath):
         return [str(data).encode(errors="replace")]
-    return _pieces(list(sources(data, "", set()).values()))
+    return _pieces(
+        {} if callable(data) else sources(data, "", set()) if hasattr(data, "__getitem__") else attributes(data)
+    )
 
 
 def digest(data: object) -> str:
@@ -76,11 +87,12 @@ def digest(data: object) -> str:
 # %% ../../../nbs/internals/state/03_digests.ipynb #c92448b4
 def sources(obj: Any, path: str, seen: set[int]) -> dict[str, object]:
     "The arrays, tables and collections that `obj` is or holds, each by the way to it from `path`."
-    if id(obj) in seen or callable(obj) or isinstance(obj, str | Iterator):
+    if id(obj) in seen or callable(obj) or isinstance(obj, Iterator) or (isinstance(obj, str) and len(obj) < 1000):
         return {}
     seen.add(id(obj))
     is_table = is_pandas(obj) or is_hugging_face(obj, "Dataset")
-    if is_table or isinstance(obj, Tensor | np.ndarray | list | tuple | range | dict | UserDict):
+    if is_table or isinstance(obj, Tensor | np.ndarray | list | tuple | range | dict | UserDict | str | bytes):
         return {path: obj}
-    inside = attributes(obj) if isinstance(obj, Iterable) or hasattr(obj, "__getitem__") else {}
+    is_holder = isinstance(obj, Iterable | SimpleNamespace) or hasattr(obj, "__getitem__")
+    inside = attributes(obj) if is_holder else {}
     return {way: data for name in inside for way, data in sources(inside[name], f"{path}.{name}", seen).items()}

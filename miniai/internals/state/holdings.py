@@ -12,7 +12,7 @@ import random
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from copy import copy, deepcopy
+from copy import deepcopy
 from functools import partial
 from operator import is_not
 from types import ModuleType
@@ -121,29 +121,9 @@ def reseed(holdings: Holdings, seed: int) -> None:
         _controls(rng)[2]((seed + i) % 2**32)
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #dfe09475
-def _readers(holdings: Holdings) -> dict[str, dict[str, Any]]:
-    near = {path: obj for path, obj in holdings.data.items() if path.count(".") < 2 and isinstance(obj, Iterable)}
-    libraries = ("torch.", "miniai.", "datasets.", "builtins")
-    return {path: attributes(obj) for path, obj in near.items() if not type(obj).__module__.startswith(libraries)}
-
-
-def _is_count(value: object) -> bool:
-    if isinstance(value, np.ndarray):
-        return value.ndim == 1 and value.dtype == np.int64 and len(value) <= 10**6
-    if isinstance(value, Tensor):
-        return value.is_cpu and value.dtype is torch.int64 and _is_count(value.numpy())
-    return type(value) is int or (type(value) is list and 0 < len(value) <= 10**6 and set(map(type, value)) == {int})
-
-
 def random_state(holdings: Holdings) -> dict[str, Any]:
-    "The state of everything that decides what is drawn next."
+    "The state of every generator."
     host = {path: _controls(rng)[0]() for path, rng in holdings.generators.items()}
-    for path, values in _readers(holdings).items():
-        host[path] = {
-            name: deepcopy(value) if isinstance(value, Tensor) else copy(_listed(value))
-            for name, value in values.items()
-            if _is_count(value)
-        }
     return {"host": host} | {
         kind: [*map(module.get_rng_state, range(module.device_count()))] for kind, module in _ACCELERATORS.items()
     }
@@ -153,12 +133,6 @@ def set_random_state(holdings: Holdings, state: dict[str, Any]) -> None:
     "Put back what `random_state` found."
     for path in holdings.generators.keys() & state["host"].keys():
         _controls(holdings.generators[path])[1](state["host"][path])
-    for path, values in _readers(holdings).items():
-        for name, saved in state["host"].get(path, {}).items():
-            if not isinstance(values.get(name), list | np.ndarray):
-                values[name] = deepcopy(saved)
-            elif not np.array_equal(values[name], saved):
-                values[name][:] = saved
     for kind in _ACCELERATORS.keys() & state.keys():
         for index, saved in enumerate(tensors_in(state[kind])[: _ACCELERATORS[kind].device_count()]):
             _ACCELERATORS[kind].set_rng_state(saved, index)
@@ -238,7 +212,12 @@ class Snapshot(ExitStack):
         workers = [learn.model, *(obj for obj in callables if isinstance(obj, nn.Module) or not is_ours(obj))]
         readers = [obj for obj in holdings.data.values() if isinstance(obj, Iterable)]
         self.contents: list[tuple[Container, Container]] = []
-        self.keep(learn.opt, *workers, *readers)
+        helpers = [
+            obj
+            for obj in held.values()
+            if type(obj).__module__ in {type(cb).__module__ for cb in cbs if not is_ours(cb)}
+        ]
+        self.keep(learn.opt, *workers, *readers, *helpers)
         if other is not None and all(map(is_ours, [learn, *cbs])):  # In a look, nothing of ours steps the optimizer
             holdings.opt = None
         self.state = {"random": random_state(holdings)}
