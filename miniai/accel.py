@@ -100,10 +100,10 @@ class AccelerateCB(MixedPrecision):
     _wrapped: nn.Module | None = None
 
     def __init__(self, n_inp: int = 1, mixed_precision: str | None = None, **kwargs: object) -> None:
-        self.n_inp, self.mixed_precision = n_inp, mixed_precision or os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+        self.mixed_precision = mixed_precision or os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
         if self.mixed_precision not in _PRECISIONS:
             raise ValueError(f"mixed_precision is one of {list(_PRECISIONS)}, not {self.mixed_precision!r}.")
-        super().__init__(_PRECISIONS[self.mixed_precision])
+        super().__init__(_PRECISIONS[self.mixed_precision], n_inp=n_inp)
         self.acc = _accelerator(kwargs)
         self.batches_per_step = self.acc.num_processes
         self._placer = DeviceCB("cpu" if self.acc.device.type == "cpu" else self.acc.device)

@@ -99,8 +99,7 @@ class HooksCallback(Callback):
 
     def before_fit(self, learn: BaseLearner) -> None:
         self.names = {module: name for name, module in learn.model.named_modules()}
-        if not (modules := self.mods or [module for module in self.names if self.mod_filter(module)]):
-            raise ValueError("mod_filter matches none of the model's modules, so there would be nothing to see.")
+        modules = self.mods or [module for module in self.names if self.mod_filter(module)]
         self.hooks = Hooks(modules, partial(self._call, learn))
 
     def _call(self, learn: BaseLearner, *args: object) -> None:
@@ -130,7 +129,9 @@ class ActivationStats(HooksCallback):
     def _recorded(self) -> dict[str, Hook]:
         hooks = {self.names[hook.module] or "model": hook for hook in self if hasattr(hook, "stats")}
         if not hooks:
-            raise ValueError("Nothing has been recorded yet. Train with this callback first.")
+            raise ValueError(
+                "Nothing has been recorded. Train with this callback, and a mod_filter that matches a layer."
+            )
         return hooks
 
     def _panels(self, ylabel: str, figsize: tuple[float, float] | None) -> Iterator[tuple[Hook, Any]]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .internals.display.bars import Table
 from .plots import as_written, subplots
 
 # %% ../nbs/training/09_history.ipynb #d24db239
@@ -50,3 +51,9 @@ class History(list[dict[str, Any]]):
     def plot(self, metrics: str | Sequence[str] | None = None) -> np.ndarray:
         "Draw the metrics against the epochs."
         return plot_histories({"": self}, metrics)
+
+    def __repr__(self) -> str:
+        return repr(Table(self)) or "[]"
+
+    def _repr_html_(self) -> str:
+        return Table(self)._repr_html_()

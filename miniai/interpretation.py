@@ -19,14 +19,15 @@ from torch.utils.data import RandomSampler, SequentialSampler, WeightedRandomSam
 
 from .callbacks import Callback, Order
 from .core import to_cpu
-from .inspection import Table, chosen_loader, class_name
-from .internals.data.rows import is_plain, like, sampled_rows
+from .inspection import chosen_loader, class_name
+from .internals.data.rows import is_plain, known_length, like, sampled_rows
+from .internals.display.bars import Table, Waiting
 from .internals.engine.batches import split_batch
 from .internals.engine.losses import Weigher, loss_is, scores
 from .internals.state.holdings import Snapshot
 from .internals.state.twin import look, rereadable
 from .loop import BaseLearner
-from .plots import show_images, subplots
+from .plots import as_picture, show_images, subplots
 
 # %% ../nbs/tools/03_interpretation.ipynb #2d1557fa
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class Interpretation:
         "Draw the images with the highest loss. `kwargs` go to `show_images`."
         names = self.class_names
         titles = [f"row {m.row}: {names[m.truth]}\ncalled {names[m.predicted]}" for m in self.worst]
-        show_images([_as_picture(m.input) for m in self.worst], **{"titles": titles, "imsize": 2, **kwargs})
+        show_images([as_picture(m.input) for m in self.worst], **{"titles": titles, "imsize": 2, **kwargs})
 
     def __repr__(self) -> str:
         return repr(self.by_class())
@@ -113,13 +114,6 @@ def _plot_confusion(counts: np.ndarray, names: list[str]) -> "Axes":
             colour = "white" if counts[i, j] > counts.max() / 2 else "black"
             ax.text(j, i, counts[i, j], ha="center", va="center", color=colour, size="small")
     return ax
-
-
-def _as_picture(row: Tensor) -> Tensor:
-    side = math.isqrt(row.numel())
-    if row.ndim < 2 and (side < 8 or side**2 != row.numel()):
-        raise ValueError(f"These inputs are shaped {tuple(row.shape)}, and are not images. Read them in `worst`.")
-    return row.view(side, side) if row.ndim < 2 else row
 
 # %% ../nbs/tools/03_interpretation.ipynb #a563b29b
 def _scores_and_labels(learn: BaseLearner) -> tuple[Tensor, Tensor]:
@@ -172,6 +166,12 @@ _BY_DISTANCE: list[object] = [F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_l
 _BY_DISTANCE += [nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss]
 
 
+def _tallied(learn: BaseLearner, dl: object, tally: _Tally) -> _Tally:
+    with Waiting("Interpreting", known_length(dl)):
+        look(learn, dl, tally)
+    return tally
+
+
 def _rows_in_order(learn: BaseLearner, dl: Any) -> list[int]:
     if not is_plain(dl) or isinstance(dl.sampler, SequentialSampler):
         return []
@@ -186,10 +186,10 @@ def interpret(learn: BaseLearner, n_worst: int = 8, dl: Any = None) -> Interpret
     rows = _rows_in_order(learn, dl := rereadable(chosen_loader(learn, dl)))
     dl = like(dl, sampler=rows, batch_size=dl.batch_size) if rows else dl
     by_distance = loss_is(learn.loss_func, *_BY_DISTANCE) and not learn.replaces("get_loss")
-    look(learn, dl, tally := _Tally(n_worst, is_chance=by_distance))
+    tally = _tallied(learn, dl, _Tally(n_worst, is_chance=by_distance))
     if not tally.pairs:
         raise ValueError("There is nothing to interpret: the loader gave no batches.")
     if tally.could_be_chance and not loss_is(learn.loss_func, F.binary_cross_entropy_with_logits, nn.BCEWithLogitsLoss):
-        look(learn, dl, tally := _Tally(n_worst, is_chance=True))
+        tally = _tallied(learn, dl, _Tally(n_worst, is_chance=True))
     names, (truth, predicted) = [class_name(learn, i) for i in range(tally.n_classes)], torch.cat(tally.pairs, 1)
     return Interpretation(names, truth, predicted, [m._replace(row=rows[m.row]) if rows else m for m in tally.worst])

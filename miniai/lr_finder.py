@@ -19,12 +19,14 @@ import numpy as np
 
 from .callbacks import Callback, CancelEpochException, CancelFitException, Order
 from .core import is_main_process, tool_seed
+from .internals.display.bars import Waiting
+from .internals.engine import is_training
 from .internals.engine.finite import all_finite
 from .internals.engine.losses import record_of
 from .internals.state.holdings import Holdings, Snapshot, capture, restore
 from .internals.state.twin import rehearsal, rereadable
 from .loop import BaseLearner
-from .plots import subplots
+from .plots import is_open, subplots
 
 # %% ../nbs/09_lr_finder.ipynb #d3c676de
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ class LRFinderCB(Callback):
 
     order, in_tools = Order.FIRST, False
     _snapshot: Any = None
+    _ax: Any = None
 
     def __init__(self, lr_mult: float = 1.3, max_mult: float = 3, gamma: float | None = None) -> None:
         self.lr_mult, self.max_mult = gamma or lr_mult, max_mult
@@ -59,12 +62,12 @@ class LRFinderCB(Callback):
     def before_fit(self, learn: BaseLearner) -> None:
         self.lrs: list[float] = []
         self.losses: list[float] = []
-        self._snapshot = Snapshot(learn, [])
+        self._snapshot, self._ax = Snapshot(learn, []), None
         self._snapshot.callback(setattr, learn, "check_finite", getattr(learn, "check_finite", False))
         learn.check_finite = False
 
     def before_epoch(self, learn: BaseLearner) -> None:
-        if not learn.training:
+        if not is_training(learn):
             raise CancelEpochException
 
     def after_loss(self, learn: BaseLearner) -> None:
@@ -86,10 +89,13 @@ class LRFinderCB(Callback):
         snapshot, self._snapshot = self._snapshot, None
         if snapshot:
             snapshot.close()
+            if self.losses and is_main_process():
+                self.plot()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         "Draw the loss against the rate."
-        return _plot_sweep(self.lrs, self.losses, ax)
+        self._ax = self._ax if ax is None and is_open(self._ax) else _plot_sweep(self.lrs, self.losses, ax)
+        return self._ax
 
 # %% ../nbs/09_lr_finder.ipynb #39404a98
 @dataclass(eq=False)
@@ -200,6 +206,7 @@ class LRSearch:
     reason: str = ""  # Why there is no suggestion
     trials: dict[float, float] = field(default_factory=dict)  # The loss that each short trial reached
     _rate: float = math.nan
+    _ax: Any = None
 
     @property
     def suggestion(self) -> float:
@@ -215,13 +222,15 @@ class LRSearch:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         "Draw the sweep, the trials and the suggestion."
-        ax = _plot_sweep(self.lrs, self.losses, ax)
+        if ax is None and is_open(self._ax):  # `lr_find` has just drawn it
+            return self._ax
+        ax = self._ax = _plot_sweep(self.lrs, self.losses, ax)
         if not self.reason:
             ax.plot(list(self.trials), list(self.trials.values()), "o", color="C2", label="short trials")
             ax.axvline(self.suggestion, color="C1", linestyle="--", label=f"suggestion: {self.suggestion:.2g}")
             low, high = ax.get_ylim()
             ax.set_ylim(bottom=min(low, min(self.trials.values()) - (high - low) / 20))
-        ax.legend(loc="lower left")
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
         return ax
 
 
@@ -252,7 +261,8 @@ def lr_find(
     rereadable(learn.dls.train)
     rates = [start_lr * gamma**i for i in range(math.ceil(math.log(100 / start_lr, gamma)))]
     run = partial(_run, learn, tool_seed())
-    found = _search(run, run(_Trial(rates, lambda _, trial: _exploded(trial.losses, max_mult)), max_epochs))
+    with Waiting("Finding a rate; batches tried"):
+        found = _search(run, run(_Trial(rates, lambda _, trial: _exploded(trial.losses, max_mult)), max_epochs))
     if found.reason:
         warnings.warn(repr(found), stacklevel=2)
     if plot and is_main_process():

@@ -17,6 +17,7 @@ from .callbacks import Callback
 from .core import is_main_process, map_tensors
 from .internals.data.rows import known_length
 from .internals.display.bars import format_value
+from .internals.engine import is_training
 from .internals.engine.batches import n_rows
 from .internals.engine.losses import Weigher, loss_value, record_of, scores
 from miniai.internals.engine.scoring import (
@@ -105,7 +106,7 @@ class MetricsCB(Callback):
         self.cleanup_epoch(learn)
         merge_processes(learn, self.all_metrics)
         row = {name: map_tensors(Tensor.tolist, metric.compute()) for name, metric in self.all_metrics.items()}
-        row |= {"epoch": learn.epoch, "train": "train" if learn.training else "eval"}
+        row |= {"epoch": learn.epoch, "train": "train" if is_training(learn) else "eval"}
         theirs = learn.history.pop() if len(learn.history) > self._n_passes else {}  # From another MetricsCB
         learn.history.append(theirs | row)
         if is_main_process():

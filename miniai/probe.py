@@ -17,6 +17,7 @@ from torch import Tensor, optim
 
 from .core import is_dense, map_tensors, tensors_in, to_cpu, tool_seed
 from .internals.data.rows import Mapped, Rows, batches, fetcher, like, sampled_rows, valid_loader
+from .internals.display.bars import Waiting
 from .internals.engine import Parts
 from .internals.engine.batches import n_rows, split_batch
 from .internals.engine.finite import all_finite
@@ -56,6 +57,7 @@ class Sample:
             most = 60_000 if isinstance(dl, list) or isinstance(fetcher(dl), Rows) else 2_048
             for batch in batches(() if dl is None else dl):
                 self._add(map_tensors(Tensor.clone, batch), split_batch(learn, batch))
+                Waiting.tick()
                 n_values += sum(tensor.numel() for tensor in tensors_in(batch))
                 if len(self.batches) > 1 and (self.n_rows >= most or n_values > 5e7):
                     break

@@ -14,6 +14,7 @@ from .callbacks import Callback, Order
 from .core import is_main_process, tensors_in
 from .internals.data.rows import known_length
 from .internals.display.bars import Display, LossPlot, format_value
+from .internals.engine import is_training
 from .internals.engine.losses import loss_value
 from .internals.engine.plan import length_of
 from .loop import BaseLearner
@@ -54,7 +55,7 @@ class ProgressCB(LossPlot, Callback):
 
     def after_batch(self, learn: BaseLearner) -> None:
         self._done += 1
-        if self.plot and learn.training and self._display:
+        if self.plot and is_training(learn) and self._display:
             self.unread.append(loss_value(learn))
         if self._display and monotonic() >= self._due:
             self._redraw(learn)
@@ -70,7 +71,7 @@ class ProgressCB(LossPlot, Callback):
         self._due = monotonic() + 0.2
 
     def after_epoch(self, learn: BaseLearner) -> None:
-        if self.plot and not learn.training and self._display and self._metrics:
+        if self.plot and not is_training(learn) and self._display and self._metrics:
             self.val_steps.append(len(self.losses))
             self.val_losses.append(float(self._metrics.all_metrics["loss"].compute()))
 

@@ -37,10 +37,10 @@ class MixedPrecision(Callback):
     _scaler_state: dict[str, object] = {}
     _overflowed = False
 
-    def __init__(self, dtype: torch.dtype | None = None) -> None:
+    def __init__(self, dtype: torch.dtype | None = None, *, n_inp: int = 1) -> None:
         if dtype not in (None, torch.float16, torch.bfloat16, torch.float32):
             raise ValueError(f"dtype is torch.bfloat16, torch.float16, torch.float32 or None, not {dtype!r}.")
-        self.dtype = dtype
+        self.dtype, self.n_inp = dtype, n_inp
 
     def before_fit(self, learn: BaseLearner) -> None:
         self.scaler, self._scaler_state = None, {}

@@ -15,6 +15,7 @@ from ..callbacks import Callback, CancelFitException, Order, as_cbs
 from .data import DATA_CHECKS, finite_data
 from .loss import LOSS_CHECKS
 from .model import MODEL_CHECKS, finite_activations, missing_gradients
+from ..internals.display.bars import Waiting
 from ..internals.engine.losses import loss_value
 from ..interpretation import interpret
 from ..loop import BaseLearner
@@ -78,11 +79,12 @@ _EXPLAIN_ERRORS = [finite_data, *LOSS_CHECKS, finite_activations, missing_gradie
 
 def check(learn: BaseLearner, *extra: Check) -> Report:
     "Look for reasons why `learn` would not learn, with the built-in checks and any `extra` ones. Nothing changes."
-    probe, report, explained = Probe(learn), Report(), False
-    for each in (*CHECKS, *extra) if probe.train_runs[0].batch is not None else ():
-        found = [result] if isinstance(result := each(probe) or (), Finding) else list(result)
-        report += found
-        explained |= bool(found) and each in _EXPLAIN_ERRORS
+    with Waiting("Checking; batches tried"):
+        probe, report, explained = Probe(learn), Report(), False
+        for each in (*CHECKS, *extra) if probe.train_runs[0].batch is not None else ():
+            found = [result] if isinstance(result := each(probe) or (), Finding) else list(result)
+            report += found
+            explained |= bool(found) and each in _EXPLAIN_ERRORS
     if error := probe.train.error or probe.valid.error:
         fix = "Run learn.fit() for the traceback, and look at the data set and the collate_fn."
         report.append(Finding("Reading the data fails with an error.", f"{type(error).__name__}: {error}", fix))

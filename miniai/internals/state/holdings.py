@@ -218,7 +218,9 @@ class Snapshot(ExitStack):
             if type(obj).__module__ in {type(cb).__module__ for cb in cbs if not is_ours(cb)}
         ]
         self.keep(learn.opt, *workers, *readers, *helpers)
-        if other is not None and all(map(is_ours, [learn, *cbs])):  # In a look, nothing of ours steps the optimizer
+        if (
+            other is not None and is_ours(learn) and all(map(is_ours, learn.cbs))
+        ):  # In a look, nothing of ours steps the optimizer
             holdings.opt = None
         self.state = {"random": random_state(holdings)}
         self.trainable = [param.requires_grad for param in holdings.params]

@@ -25,6 +25,7 @@ from miniai.callbacks import (
     run_cbs,
 )
 from ...core import attributes, tool_seed
+from ..display.bars import Waiting
 from ..engine import Loop
 from .holdings import Snapshot, is_ours, is_yours, reseed
 
@@ -48,6 +49,7 @@ def _twin(learn: Any, seed: int, weights: bool, given: Sequence[object] = (), dl
         attributes(obj).update(_apart(attributes(obj), twins))
     twin = twins[id(learn)]
     twin.built_in, twin.cbs = ([twins[id(cb)] for cb in some if in_tools(cb)] for some in (learn.built_in, cbs))
+    twin.built_in.append(SimpleNamespace(before_batch=Waiting.tick))
     twin.muted = {id(cb): {"after_batch", "after_epoch", "after_fit"} for cb in twin.active_cbs()}
     twin.dls, twin.history, twin.check_finite = copy(learn.dls), copy(learn.history), False
     twin.looking, twin.opt = dl is not None, None if dl is None and twin.opt_func else twin.opt
