@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MakeLayer', 'conv', 'collate_device', 'def_device', 'to_device']
 
-# %% ../nbs/02_conv.ipynb #87893f66
+# %% ../nbs/02_conv.ipynb #91768906
 from collections.abc import Callable, Sequence
 
 from torch import nn
@@ -13,11 +13,13 @@ from torch.utils.data import default_collate
 
 from .core import def_device, to_device
 
-# %% ../nbs/02_conv.ipynb #2860bf70
+# %% ../nbs/02_conv.ipynb #1cfae9d4
 _all_ = [def_device, to_device]
 
-# %% ../nbs/02_conv.ipynb #dfdebe0f
+# %% ../nbs/02_conv.ipynb #25769b31
 MakeLayer = Callable[..., nn.Module]
+
+
 _CENTRING = (nn.BatchNorm2d, nn.SyncBatchNorm, nn.LazyBatchNorm2d, nn.InstanceNorm2d)
 
 
@@ -40,7 +42,7 @@ def conv(
         after.append(nn.ReLU() if act is True else act())
     return nn.Sequential(nn.Conv2d(ni, nf, ks, stride, padding=ks // 2, bias=bias), *after)
 
-# %% ../nbs/02_conv.ipynb #689648e8
+# %% ../nbs/02_conv.ipynb #c3240824
 def collate_device(rows: Sequence[object]) -> object:
     "Collate `rows` into a batch on `def_device`."
     return to_device(default_collate(list(rows)), def_device)

@@ -8,7 +8,7 @@ __all__ = ['Learner', 'TrainLearner', 'MomentumLearner', 'standard_cbs', 'BaseLe
            'CancelEpochException', 'CancelFitException', 'CancelStepException', 'to_cpu', 'LRFinderCB', 'MetricsCB',
            'ProgressCB', 'QuietMetricsCB', 'Tracked', 'lr_find']
 
-# %% ../nbs/10_learner.ipynb #ab378a0f
+# %% ../nbs/10_learner.ipynb #b05d4fd4
 from typing import Any
 
 import torch.nn.functional as F
@@ -41,19 +41,19 @@ from .momentum import KeptGrads, MomentumCB, shrink_grads
 from .progress import ProgressCB
 from .steps import TrainCB
 
-# %% ../nbs/10_learner.ipynb #19ac9cad
+# %% ../nbs/10_learner.ipynb #a350a551
 _all_ = [BaseLearner, BatchTransformCB, Callback, DeviceCB, MomentumCB, SingleBatchCB, TrainCB, run_cbs, with_cbs]
 _all_ = [CancelBatchException, CancelEpochException, CancelFitException, CancelStepException, to_cpu]
 _all_ = [LRFinderCB, MetricsCB, ProgressCB, QuietMetricsCB, Tracked, lr_find]
 
-# %% ../nbs/10_learner.ipynb #e0264ec3
+# %% ../nbs/10_learner.ipynb #97792c44
 _BUILT_IN = (FiniteGuard, RollbackGuard, FrozenNorms, DataGuard, ShapeGuard, NameGuard, StepGuard, KeptGrads)
 
 
 class _LossOnly(QuietMetricsCB):
     order = Order.EARLY
 
-
+# %% ../nbs/10_learner.ipynb #1ed20e98
 class Learner(BaseLearner):
     "Trains `model` on `dls`, with callbacks for everything else."
 
@@ -88,11 +88,11 @@ class Learner(BaseLearner):
     lr_find, interpret, summary = lr_find, interpret, summary
     capture_preds, infer, show_image_batch = capture_preds, infer, show_image_batch
 
-# %% ../nbs/10_learner.ipynb #f842e147
+# %% ../nbs/10_learner.ipynb #b079caec
 class TrainLearner(Learner):
     "A `Learner` to subclass: override `predict`, `get_loss`, `backward`, `step` or `zero_grad`."
 
-
+# %% ../nbs/10_learner.ipynb #823b2ebd
 class MomentumLearner(TrainLearner):
     "A `Learner` with momentum, which keeps the share `mom` of the gradients after each step."
 
@@ -113,7 +113,7 @@ class MomentumLearner(TrainLearner):
     def zero_grad(self) -> None:
         shrink_grads(self, self.mom)
 
-# %% ../nbs/10_learner.ipynb #ee21d867
+# %% ../nbs/10_learner.ipynb #3bdb8c5f
 def standard_cbs(*metrics: object, plot: bool = False, **named: object) -> list[Any]:
     "`DeviceCB`, `MetricsCB(*metrics, **named)` and `ProgressCB(plot)`."
     return [DeviceCB(), MetricsCB(*metrics, **named), ProgressCB(plot)]

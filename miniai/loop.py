@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BaseLearner', 'SingleBatchCB', 'BatchTransformCB', 'DeviceCB']
 
-# %% ../nbs/05_loop.ipynb #244042a8
+# %% ../nbs/05_loop.ipynb #d561ee77
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -25,7 +25,6 @@ from miniai.callbacks import (
     Order,
     as_cbs,
     handlers,
-    run_event,
     with_cbs,
 )
 from .core import attributes, def_device, to_device
@@ -38,9 +37,10 @@ from .internals.engine.guards import check_arguments
 from .internals.engine.losses import Weigher
 from .internals.engine.optimizers import at_rate, clear_grads, default_rate, make_optimizer, optimized, params_of
 from .internals.engine.plan import Plan, next_plan
+from .internals.events import run_event
 from .steps import TrainCB
 
-# %% ../nbs/05_loop.ipynb #e0fba9eb
+# %% ../nbs/05_loop.ipynb #eb3f891e
 class BaseLearner:
     "The training loop, with nothing added."
 
@@ -247,7 +247,7 @@ class BaseLearner:
     def __getstate__(self) -> dict[str, object]:  # A copy is in no fit, and looks up its own callbacks
         return vars(self) | {"dispatch": None, "_in_fit": False, "_in_pass": False, "_params": (None, [])}
 
-# %% ../nbs/05_loop.ipynb #928f8ac6
+# %% ../nbs/05_loop.ipynb #182a5297
 class SingleBatchCB(Callback):
     "End the fit after its first batch."
 
@@ -256,7 +256,7 @@ class SingleBatchCB(Callback):
     def after_batch(self, learn: BaseLearner) -> None:
         raise CancelFitException
 
-# %% ../nbs/05_loop.ipynb #96d7707e
+# %% ../nbs/05_loop.ipynb #1249914d
 class BatchTransformCB(Callback):
     "Replace each batch with `tfm(batch)`."
 
@@ -271,7 +271,7 @@ class BatchTransformCB(Callback):
             if learn.batch is None:
                 raise ValueError("The batch transform returned None. Return the batch, or wrap it in `inplace`.")
 
-# %% ../nbs/05_loop.ipynb #5d5b6dac
+# %% ../nbs/05_loop.ipynb #3874cc25
 class DeviceCB(Callback):
     "Move the model, the loss function and each batch to `device`."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LRFinderCB', 'LRSearch', 'lr_find']
 
-# %% ../nbs/09_lr_finder.ipynb #0db402c2
+# %% ../nbs/09_lr_finder.ipynb #f1b333d7
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -26,29 +26,20 @@ from .internals.engine.losses import record_of
 from .internals.state.holdings import Holdings, Snapshot, capture, restore
 from .internals.state.twin import rehearsal, rereadable
 from .loop import BaseLearner
-from .plots import is_open, subplots
+from .plots import is_open, plot_sweep
 
-# %% ../nbs/09_lr_finder.ipynb #d3c676de
+# %% ../nbs/09_lr_finder.ipynb #e9eac0ee
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# %% ../nbs/09_lr_finder.ipynb #fb4c7e09
+# %% ../nbs/09_lr_finder.ipynb #f2071d1f
 def _exploded(losses: Sequence[float], max_mult: float) -> bool:
     if len(losses) < 10:
         return False
     start, best = max(losses[:8]), min(losses)
     return min(losses[-2:]) > best + max_mult * max(start - best, 1e-5 * abs(start))
 
-
-def _plot_sweep(lrs: Sequence[float], losses: Sequence[float], ax: "Axes | None") -> "Axes":
-    ax = ax or subplots(figsize=(6, 3.4), layout="constrained")[1][0]
-    ax.plot(lrs, losses, label="sweep")
-    ax.set(xscale="log", xlabel="learning rate", ylabel="loss")
-    if losses and (drop := max(losses[:8]) - min(losses)) > 0:  # Or the explosion would flatten the rest
-        ax.set_ylim(min(losses) - drop / 4, min(losses) + 2 * drop)
-    return ax
-
-# %% ../nbs/09_lr_finder.ipynb #3f35b6a3
+# %% ../nbs/09_lr_finder.ipynb #352f43c7
 class LRFinderCB(Callback):
     "Multiply the rate by `lr_mult`, or `gamma`, after each step until the loss is `max_mult` times its best."
 
@@ -94,10 +85,10 @@ class LRFinderCB(Callback):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         "Draw the loss against the rate."
-        self._ax = self._ax if ax is None and is_open(self._ax) else _plot_sweep(self.lrs, self.losses, ax)
+        self._ax = self._ax if ax is None and is_open(self._ax) else plot_sweep(self.lrs, self.losses, ax)
         return self._ax
 
-# %% ../nbs/09_lr_finder.ipynb #39404a98
+# %% ../nbs/09_lr_finder.ipynb #324ccf7a
 @dataclass(eq=False)
 class _Trial(Callback):
     rates: Sequence[float]
@@ -139,14 +130,24 @@ class _Trial(Callback):
         "The mean loss over the second half of the trial."
         return fmean(self.losses[len(self.rates) // 2 :]) if len(self.losses) == len(self.rates) else math.inf
 
-
+# %% ../nbs/09_lr_finder.ipynb #20f948e9
 def _run(learn: BaseLearner, seed: int, trial: _Trial, epochs: int | None = None) -> _Trial:
     with rehearsal(learn, seed) as twin:
         twin.lr = learn.lr
         twin.fit(epochs or 2 * len(trial.rates), valid=False, cbs=trial)
     return trial
 
-# %% ../nbs/09_lr_finder.ipynb #6c933a67
+# %% ../nbs/09_lr_finder.ipynb #bc67eeab
+def _bottom(rates: Sequence[float], losses: list[float]) -> float:
+    high, low = max(losses[:8]), min(losses[:8])
+    for i in range(10, len(losses)):  # A wrecked model can settle at a low loss, so look no further than a rebound
+        if losses[i] > high and fmean(sorted(losses[:i])[:2]) < low - (high - low):
+            losses = losses[: i + 1]
+            break
+    smooth = np.convolve(np.pad(losses, 2, mode="edge"), np.ones(5), "valid")
+    return max(rates[int(smooth.argmin())], rates[len(losses) - 1] / 200)
+
+# %% ../nbs/09_lr_finder.ipynb #33d5e2b5
 def _next_rate(scores: dict[float, float]) -> float:
     rates = sorted(scores)
     best = rates.index(min(rates, key=scores.__getitem__))
@@ -157,17 +158,7 @@ def _next_rate(scores: dict[float, float]) -> float:
     wider = max((round(middle / lower, 2), -scores[lower], lower), (round(upper / middle, 2), -scores[upper], upper))
     return math.sqrt(middle * wider[2])
 
-
-def _bottom(rates: Sequence[float], losses: list[float]) -> float:
-    high, low = max(losses[:8]), min(losses[:8])
-    for i in range(10, len(losses)):  # A wrecked model can settle at a low loss, so look no further than a rebound
-        if losses[i] > high and fmean(sorted(losses[:i])[:2]) < low - (high - low):
-            losses = losses[: i + 1]
-            break
-    smooth = np.convolve(np.pad(losses, 2, mode="edge"), np.ones(5), "valid")
-    return max(rates[int(smooth.argmin())], rates[len(losses) - 1] / 200)
-
-
+# %% ../nbs/09_lr_finder.ipynb #2413c049
 def _best_start(run: Callable[[_Trial], _Trial], rate: float) -> tuple[dict[float, float], dict[str, Any]]:
     scores: dict[float, float] = {}
     winner: dict[str, Any] = {}
@@ -182,13 +173,13 @@ def _best_start(run: Callable[[_Trial], _Trial], rate: float) -> tuple[dict[floa
         rate = _next_rate(scores)
     return scores, winner
 
-# %% ../nbs/09_lr_finder.ipynb #a89a2c3e
+# %% ../nbs/09_lr_finder.ipynb #5537dc45
 def _centre(scores: dict[float, float], first_loss: float) -> float:
     behind = np.array(list(scores.values())) - min(scores.values())
     weights = np.exp(-behind / (0.05 * abs(first_loss - min(scores.values())) + 1e-30))
     return math.exp(np.average(np.log(list(scores)), weights=weights))
 
-
+# %% ../nbs/09_lr_finder.ipynb #70b21a04
 def _lasting_rate(run: Callable[[_Trial], _Trial], rate: float, start: dict[str, Any], first_loss: float) -> float:
     same, slower = (run(_Trial([lr] * 25, start=start)).score for lr in (rate, rate / 4))
     tolerated, gained = 0.15 * max(first_loss - slower, 0), same - slower
@@ -196,7 +187,7 @@ def _lasting_rate(run: Callable[[_Trial], _Trial], rate: float, start: dict[str,
         return math.inf
     return rate / 4 ** (1 - tolerated / gained if math.isfinite(gained) else 1)
 
-# %% ../nbs/09_lr_finder.ipynb #b823449e
+# %% ../nbs/09_lr_finder.ipynb #874e388d
 @dataclass(repr=False)
 class LRSearch:
     "What `lr_find` saw, and the rate that it suggests."
@@ -224,7 +215,7 @@ class LRSearch:
         "Draw the sweep, the trials and the suggestion."
         if ax is None and is_open(self._ax):  # `lr_find` has just drawn it
             return self._ax
-        ax = self._ax = _plot_sweep(self.lrs, self.losses, ax)
+        ax = self._ax = plot_sweep(self.lrs, self.losses, ax)
         if not self.reason:
             ax.plot(list(self.trials), list(self.trials.values()), "o", color="C2", label="short trials")
             ax.axvline(self.suggestion, color="C1", linestyle="--", label=f"suggestion: {self.suggestion:.2g}")
@@ -233,7 +224,7 @@ class LRSearch:
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
         return ax
 
-
+# %% ../nbs/09_lr_finder.ipynb #4c96ef19
 def _search(run: Callable[[_Trial], _Trial], sweep: _Trial) -> LRSearch:
     seen = partial(LRSearch, list(sweep.rates[: len(sweep.losses)]), sweep.losses)
     if sweep.bad_input or not sweep.losses:
@@ -246,7 +237,7 @@ def _search(run: Callable[[_Trial], _Trial], sweep: _Trial) -> LRSearch:
     first_loss, best = fmean(sweep.losses[:3]), min(scores, key=scores.__getitem__)
     return seen("", scores, 0.8 * min(_centre(scores, first_loss), _lasting_rate(run, best, winner, first_loss)))
 
-# %% ../nbs/09_lr_finder.ipynb #c0504065
+# %% ../nbs/09_lr_finder.ipynb #b6c22eec
 def lr_find(
     learn: BaseLearner,
     gamma: float = 1.6,  # The sweep's growth at each step

@@ -5,10 +5,7 @@
 # %% auto #0
 __all__ = ['MetricsCB', 'QuietMetricsCB']
 
-# %% ../nbs/06_metrics.ipynb #75881479
-from collections.abc import Iterable
-from functools import partial
-from itertools import count
+# %% ../nbs/06_metrics.ipynb #f09a9c0b
 from typing import Any
 
 from torch import Tensor
@@ -21,7 +18,6 @@ from .internals.engine import is_training
 from .internals.engine.batches import n_rows
 from .internals.engine.losses import Weigher, loss_value, record_of, scores
 from miniai.internals.engine.scoring import (
-    Accuracy,
     FunctionMetric,
     Queue,
     WeightedMean,
@@ -32,33 +28,9 @@ from miniai.internals.engine.scoring import (
 )
 from .internals.state.holdings import has_state
 from .loop import BaseLearner
-from .means import Tracked
-from .training import accuracy
+from .means import Tracked, named_metrics
 
-# %% ../nbs/06_metrics.ipynb #1a809f77
-def _as_metric(name: str, metric: Any) -> object:
-    if name in ("loss", "epoch", "train"):
-        raise ValueError(f"{name!r} is already a column of the history. Give that metric another name.")
-    if isinstance(metric, type):
-        raise TypeError(f"The metric {name!r} is a class. Pass an instance: {metric.__name__}().")
-    if hasattr(metric, "update"):
-        return metric
-    if not callable(metric):
-        raise TypeError(f"The metric {name!r} is {metric!r}. Pass a torcheval metric or a function.")
-    return Accuracy(metric) if metric is accuracy else FunctionMetric(metric)
-
-
-def _named(unnamed: Iterable[object], named: dict[str, object]) -> dict[str, Any]:
-    for metric in unnamed:
-        plain = metric.func if isinstance(metric, partial) else metric
-        stem = getattr(plain, "__name__", type(plain).__name__).strip("<>")
-        named[next(name for n in count(1) if (name := f"{stem}_{n}" if n > 1 else stem) not in named)] = metric
-    metrics = {name: _as_metric(name, metric) for name, metric in named.items()}
-    if len(set(map(id, metrics.values()))) < len(metrics):
-        raise ValueError("One metric object is given twice, and would count each batch twice. Make a second one.")
-    return metrics
-
-# %% ../nbs/06_metrics.ipynb #ac04fcc3
+# %% ../nbs/06_metrics.ipynb #6f0ac864
 class MetricsCB(Callback):
     "Track the loss and `metrics` over each pass, and record them in `learn.history`."
 
@@ -66,7 +38,7 @@ class MetricsCB(Callback):
     _queue: Queue | None = None
 
     def __init__(self, *metrics: object, **named: object) -> None:
-        self.metrics, self.loss = _named(metrics, named), WeightedMean()
+        self.metrics, self.loss = named_metrics(metrics, named), WeightedMean()
         self.all_metrics = {**self.metrics, "loss": self.loss}
 
     def _log(self, row: dict[str, str]) -> None:
@@ -127,7 +99,7 @@ class MetricsCB(Callback):
         if self._queue and state["queue"]:
             self._queue.load_state_dict(state["queue"])
 
-# %% ../nbs/06_metrics.ipynb #a919bca9
+# %% ../nbs/06_metrics.ipynb #4b21878e
 class QuietMetricsCB(MetricsCB):
     "A `MetricsCB` that records its rows and prints nothing."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['shrink_grads', 'KeptGrads', 'MomentumCB']
 
-# %% ../nbs/08_momentum.ipynb #17ed3cd7
+# %% ../nbs/08_momentum.ipynb #4b905683
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +17,7 @@ from .internals.engine.optimizers import optimized
 from .loop import BaseLearner
 from .steps import TrainCB
 
-# %% ../nbs/08_momentum.ipynb #a0438bd2
+# %% ../nbs/08_momentum.ipynb #308ce3ee
 @torch.no_grad()
 def shrink_grads(learn: BaseLearner, mom: float) -> None:
     "Multiply every gradient by `mom`."
@@ -25,7 +25,7 @@ def shrink_grads(learn: BaseLearner, mom: float) -> None:
         if param.grad is not None:
             param.grad.mul_(mom)
 
-# %% ../nbs/08_momentum.ipynb #d37a897e
+# %% ../nbs/08_momentum.ipynb #9d6002e7
 def _edits(param: Tensor) -> tuple[int, int]:
     return id(param.grad), getattr(param.grad, "_version", 0)
 
@@ -62,7 +62,7 @@ class KeptGrads(Callback):
     def load_state_dict(self, state: dict[str, dict[int, Tensor]]) -> None:
         self.kept = state["kept"]
 
-# %% ../nbs/08_momentum.ipynb #1132c2dd
+# %% ../nbs/08_momentum.ipynb #bf3ffe68
 class MomentumCB(KeptGrads, TrainCB):
     "Momentum, by keeping the share `mom` of the gradients after each step instead of clearing them."
 

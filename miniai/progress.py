@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ProgressCB']
 
-# %% ../nbs/07_progress.ipynb #4d7a73b0
+# %% ../nbs/07_progress.ipynb #77169e9d
 import math
 from time import monotonic
 from typing import Any
@@ -19,7 +19,7 @@ from .internals.engine.losses import loss_value
 from .internals.engine.plan import length_of
 from .loop import BaseLearner
 
-# %% ../nbs/07_progress.ipynb #ec3c6486
+# %% ../nbs/07_progress.ipynb #693eda26
 class ProgressCB(LossPlot, Callback):
     "Show progress bars, a table of metrics and, if `plot` is set, the losses as they fall."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['accuracy', 'report', 'fit', 'Dataset', 'get_dls']
 
-# %% ../nbs/03_training.ipynb #3cc6d517
+# %% ../nbs/03_training.ipynb #cfb2c7ee
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
@@ -13,10 +13,10 @@ from torch import Tensor, nn, optim
 
 from .loaders import Dataset, get_dls
 
-# %% ../nbs/03_training.ipynb #a56552b7
+# %% ../nbs/03_training.ipynb #6517d443
 _all_ = [Dataset, get_dls]
 
-# %% ../nbs/03_training.ipynb #f4dd3e8c
+# %% ../nbs/03_training.ipynb #a3948cf1
 def accuracy(out: Tensor, yb: Tensor) -> Tensor:
     "The share of the labels `yb`, other than -100, that have the highest score along axis 1 of `out`."
     if out.ndim < 2 or out.shape[1] < 2 or out.shape[:1] + out.shape[2:] != yb.shape:
@@ -26,12 +26,12 @@ def accuracy(out: Tensor, yb: Tensor) -> Tensor:
         )
     return (out.argmax(dim=1) == yb).sum() / (yb.long() != -100).sum()
 
-
+# %% ../nbs/03_training.ipynb #1ef59d72
 def report(loss: Tensor, preds: Tensor, yb: Tensor) -> None:
     "Print the loss and accuracy of one batch."
     print(f"{loss:.2f}, {accuracy(preds, yb):.2f}")
 
-# %% ../nbs/03_training.ipynb #c58c6bea
+# %% ../nbs/03_training.ipynb #f59fb119
 def fit(
     epochs: int,
     model: nn.Module,
