@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from .datasets import DataLoaders
-from .internals.data.sources import Arrays, from_anywhere, from_archive, from_folder
+from .internals.data.sources import Arrays, from_anywhere, from_archive, from_idx
 from .loaders import Dataset, get_dls
 
 # %% ../nbs/01_fashion_mnist.ipynb #74b08410
@@ -26,7 +26,7 @@ def fashion_mnist_arrays(path: str | Path | None = None, sample: bool = False) -
         raise ValueError("Pass either path= or sample=True, not both.")
     if sample:
         return from_archive(files("miniai.data") / "fashion_mnist_sample.npz")
-    return from_anywhere() if path is None else from_folder(Path(path).expanduser())
+    return from_anywhere() if path is None else from_idx(Path(path).expanduser())
 
 # %% ../nbs/01_fashion_mnist.ipynb #0fef8d0d
 def load_fashion_mnist(path: str | Path | None = None, sample: bool = False) -> Any:

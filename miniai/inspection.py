@@ -17,8 +17,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from .callbacks import Callback, Order
-from .core import is_labels, tensors_in
-from .internals.data.inputs import new_batches
+from .core import attributes, is_labels, tensors_in
+from .internals.data.inputs import new_batches, raw_batches
 from .internals.data.rows import Mapped, known_length, valid_loader
 from .internals.display.bars import Table, Waiting
 from .internals.engine.batches import n_inputs, n_rows, split_batch
@@ -71,7 +71,8 @@ def capture_preds(learn: BaseLearner, cbs: object = None, inps: bool = False, dl
 def infer(learn: BaseLearner, inputs: object, bs: int = 256) -> Any:
     "The model's predictions for `inputs`, which need no targets."
     dl = learn.dls.train if valid_loader(learn.dls) is None else learn.dls.valid
-    source, no_targets = new_batches(inputs, dl, bs, next(learn.model.parameters(), torch.empty(0)).dtype)
+    dtype, prepare = next(learn.model.parameters(), torch.empty(0)).dtype, attributes(learn.dls).get("prepare")
+    source, no_targets = raw_batches(inputs, prepare, bs) or new_batches(inputs, dl, bs, dtype)
 
     def labelled(batch: object) -> object:
         batch = (batch,) if isinstance(batch, Tensor) else batch

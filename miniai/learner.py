@@ -27,6 +27,7 @@ from miniai.callbacks import (
     with_cbs,
 )
 from .core import to_cpu
+from .export import export
 from .history import History
 from .inspection import capture_preds, infer, show_image_batch, summary
 from .internals.engine.finite import FiniteGuard, RollbackGuard
@@ -87,6 +88,7 @@ class Learner(BaseLearner):
 
     lr_find, interpret, summary = lr_find, interpret, summary
     capture_preds, infer, show_image_batch = capture_preds, infer, show_image_batch
+    export = export
 
 # %% ../nbs/10_learner.ipynb #b079caec
 class TrainLearner(Learner):

@@ -9,15 +9,19 @@ __all__ = ['DATA_CHECKS', 'finite_data', 'input_scale', 'shuffled', 'same_scale'
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..core import tensors_in, to_cpu
+from ..internals.data.rows import valid_loader
 from ..internals.engine.finite import all_finite
+from ..internals.state.digests import digest
 from ..probe import Finding, Findings, Probe, Sample
+from ..raw_data import PictureSet, picture_set
 
 # %% ../../nbs/tools/check/03_data.ipynb #e36250a9
 def finite_data(probe: Probe) -> Findings:
@@ -93,15 +97,34 @@ def same_scale(probe: Probe) -> Findings:
             return
 
 # %% ../../nbs/tools/check/03_data.ipynb #d870fbea
+_LEAK = "Some rows are in both the training and the validation data."
+
+
+def _shared_files(train: PictureSet, valid: PictureSet) -> Findings:
+    def marks(pictures: PictureSet) -> dict[str, Path]:
+        pixels = chain(pictures.pixels.numpy(), pictures.prepare.read(pictures.files[len(pictures.pixels) :]))
+        return dict(zip(map(digest, pixels), pictures.files))
+
+    seen = marks(train)
+    if pairs := [(file, seen[mark]) for mark, file in marks(valid).items() if mark in seen]:
+        evidence = (
+            f"{len(pairs):,} validation pictures are also in training: {pairs[0][0]} is the same as {pairs[0][1]}."
+        )
+        yield Finding(_LEAK, evidence, "Remove one copy of each, or the scores will flatter.")
+
+
 def no_leak(probe: Probe) -> Findings:
     "Validation rows that are also training rows."
+    if (train := picture_set(probe.learn.dls.train)) and (valid := picture_set(valid_loader(probe.learn.dls))):
+        yield from _shared_files(train, valid)
+        return
     seen, rows, inputs = Counter(probe.train.hashes), probe.valid.hashes, probe.parts(probe.train_runs[0]).first_input
     is_rich = inputs.is_floating_point() and inputs.shape[1:].numel() > 20 and len(inputs.to_dense().unique()) > 100
     by_chance = 0 if is_rich else len(rows) * sum(n for n in seen.values() if n > 1) / max(seen.total(), 1)
     if (shared := sum(row in seen for row in rows)) > 1.5 * by_chance + 3 * by_chance**0.5 + max(2, len(rows) / 500):
         evidence = f"{shared:,} of {len(rows):,} validation inputs also appear in training, so the scores will flatter."
         fix = "Remove the duplicates, and split the data before you copy or augment any of it."
-        yield Finding("Some rows are in both the training and the validation data.", evidence, fix)
+        yield Finding(_LEAK, evidence, fix)
 
 # %% ../../nbs/tools/check/03_data.ipynb #4d74e092
 DATA_CHECKS = [finite_data, input_scale, shuffled, same_scale, no_leak]

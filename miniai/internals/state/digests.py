@@ -70,7 +70,9 @@ def _pieces(data: Any) -> Iterable[Any]:
         return _pieces(sorted(((repr(key), value) for key, value in data.items()), key=lambda pair: pair[0]))
     if isinstance(data, list | tuple):
         return (_part_bytes(data[start : start + 4096]) for start in range(0, len(data), 4096))
-    if isinstance(data, str | bytes | int | float | range | PurePath):
+    if isinstance(data, PurePath):  # Its last two parts, so that a folder of classes can be moved
+        return _pieces(data.parts[-2:])
+    if isinstance(data, str | bytes | int | float | range):
         return [str(data).encode(errors="replace")]
     return _pieces(
         {} if callable(data) else sources(data, "", set()) if hasattr(data, "__getitem__") else attributes(data)
