@@ -36,7 +36,7 @@ class Hook:
         "Take the hook off its module."
         self.hook.remove()
 
-
+# %% ../nbs/training/01_activations.ipynb #018f1d57
 class Hooks(list[Hook]):
     "A `Hook` on each of `modules`, all removed at the end of a `with` block."
 
@@ -69,7 +69,7 @@ def append_stats(hook: Hook, module: nn.Module, inputs: object, output: object) 
     for kept, value in zip(hook.stats, to_cpu([values.mean(), values.std(), bins.histc(40, -0.5, 39.5)])):
         kept.append(value)
 
-
+# %% ../nbs/training/01_activations.ipynb #c6d94259
 def get_hist(hook: Hook) -> Tensor:
     "The logs of the histograms in `hook.stats`, a column for each batch."
     return torch.stack(hook.stats[2]).T.log1p()

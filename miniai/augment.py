@@ -74,7 +74,7 @@ class RandFlip(_Augmentation):
     def augment(self, x: Tensor) -> Tensor:
         return torch.where(torch.rand(len(x), 1, 1, 1, device=x.device) < self.p, x.flip(-1), x)
 
-
+# %% ../nbs/training/06_augment.ipynb #fb99b7fd
 class RandCrop(_Augmentation):
     "Pad each image by repeating its edge, and crop it at a random place to `size`, by default its own."
 
@@ -104,7 +104,7 @@ def _patches(x: Tensor, pct: float, max_num: int) -> tuple[Tensor, Tensor, Tenso
     used = torch.arange(max_num, device=x.device)[:, None] < torch.randint(max_num + 1, (len(x), 1, 1), device=x.device)
     return rows & used, columns, top * x.shape[3] + left
 
-
+# %% ../nbs/training/06_augment.ipynb #a6727bfe
 def rand_erase(x: Tensor, pct: float = 0.2, max_num: int = 4) -> Tensor:
     "A copy of the images `x`, with patches replaced by noise that has the batch's mean, spread and range."
     rows, columns, _ = _patches(x, pct, max_num)
@@ -113,7 +113,7 @@ def rand_erase(x: Tensor, pct: float = 0.2, max_num: int = 4) -> Tensor:
     noise = torch.randn_like(values).mul_(values.std()).add_(values.mean()).clamp_(*values.aminmax())
     return torch.where(covered, noise.to(x.dtype), x)
 
-
+# %% ../nbs/training/06_augment.ipynb #a612fa93
 def rand_copy(x: Tensor, pct: float = 0.2, max_num: int = 4) -> Tensor:
     "A copy of the images `x`, with patches replaced by other parts of the same image."
     (rows, columns, corner), (_, _, source) = (_patches(x, pct, max_num) for _ in range(2))
@@ -123,7 +123,7 @@ def rand_copy(x: Tensor, pct: float = 0.2, max_num: int = 4) -> Tensor:
     index = shift.flatten(1) + torch.arange(shift[0].numel(), device=x.device)
     return x.flatten(2).gather(2, index[:, None].expand(-1, x.shape[1], -1)).view_as(x)
 
-
+# %% ../nbs/training/06_augment.ipynb #53b48c99
 class _Patching(_Augmentation):
     moves = False
 

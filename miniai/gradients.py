@@ -25,7 +25,7 @@ def _is_zero(weight: float | Tensor) -> bool:
 def _if_counted(weight: float | Tensor, value: Any, otherwise: Any) -> Any:
     return torch.where(weight > 0, value, otherwise) if isinstance(weight, Tensor) and otherwise is not None else value
 
-
+# %% ../nbs/training/04_gradients.ipynb #a328bee3
 class GradAccumCB(Callback):
     "Step once for every `n` batches, as if they had been one."
 
@@ -124,7 +124,7 @@ def _each_lerp(tensors: list[Tensor], ends: list[Tensor], weight: float) -> None
         for tensor, end in zip(tensors, ends):
             tensor.lerp_(end, weight)
 
-
+# %% ../nbs/training/04_gradients.ipynb #f4542c84
 class EMACB(Callback):
     "Validate with a moving average of the weights, and leave that average in the model at the end."
 

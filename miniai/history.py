@@ -23,7 +23,7 @@ def _curve(history: Passes, name: str, phase: str) -> np.ndarray:
     points = [(epoch, row[name]) for epoch, row in zip(epochs, history) if row["train"] == phase and name in row]
     return np.array(points).T
 
-
+# %% ../nbs/training/09_history.ipynb #7d5e794f
 def plot_histories(histories: Mapping[str, Passes], metrics: str | Sequence[str] | None = None) -> np.ndarray:
     "Overlay the named `histories`, with a panel for each of `metrics`, by default all that are single numbers."
     rows = [row for history in histories.values() for row in history]
@@ -44,7 +44,7 @@ def plot_histories(histories: Mapping[str, Passes], metrics: str | Sequence[str]
     as_written(figure)
     return axs
 
-
+# %% ../nbs/training/09_history.ipynb #e0af816f
 class History(list[dict[str, Any]]):
     "A row for each pass: its metrics, `loss`, `epoch`, and `train`, which is 'train' or 'eval'."
 

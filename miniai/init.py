@@ -58,7 +58,7 @@ class GeneralRelu(nn.Module):
     def extra_repr(self) -> str:
         return f"leak={self.leak}, sub={self.sub}, maxv={self.maxv}"
 
-
+# %% ../nbs/training/02_init.ipynb #944dddc0
 def plot_func(f: Callable[[Tensor], Tensor], start: float = -5.0, end: float = 5.0, steps: int = 100) -> None:
     "Draw `f` from `start` to `end`."
     x, ax = torch.linspace(start, end, steps), subplots(figsize=(4, 2.8), layout="constrained")[1][0]
@@ -86,7 +86,7 @@ def _standardise(model: nn.Module, watched: nn.Module, layer: Any, xb: Tensor) -
     copy_all(list(layer.parameters()), before)
     return False
 
-
+# %% ../nbs/training/02_init.ipynb #8a22b500
 @torch.no_grad()
 def lsuv_init(model: nn.Module, m: nn.Module, m_in: nn.Module, xb: Tensor) -> bool:
     "Adjust the layer `m_in` until the output of `m` has mean 0 and spread 1 on `xb`. Return whether it got there."

@@ -35,7 +35,7 @@ class HasLearnCB(Callback):
     def before_fit(self, learn: BaseLearner) -> None:
         self.learn = learn
 
-
+# %% ../nbs/training/03_sgd.ipynb #402844f0
 class RecorderCB(HasLearnCB):
     "Record `fn(self)` in `recs` at each step, for each named function."
 
@@ -126,7 +126,7 @@ class BatchSchedCB(BaseSchedCB):
             raise TypeError("ReduceLROnPlateau follows the validation loss, so it belongs in EpochSchedCB.")
         self.schedo.step()
 
-
+# %% ../nbs/training/03_sgd.ipynb #2b7e6401
 class EpochSchedCB(BaseSchedCB):
     "Step the scheduler after each epoch. `ReduceLROnPlateau` is given the metric `monitor`."
 

@@ -85,7 +85,7 @@ class EarlyStopCB(_Monitor):
         if self.stopped:
             raise CancelFitException
 
-
+# %% ../nbs/training/08_tracking.ipynb #d62e5646
 class KeepBestCB(_Monitor):
     "End the fit with the weights of the epoch that had the best `monitor`."
 
@@ -114,7 +114,7 @@ def _claim(path: Path, create: Callable[[Path], object]) -> Path:
             break
     return candidate
 
-
+# %% ../nbs/training/08_tracking.ipynb #7ec363d9
 class _Logger(Callback):
     order, in_sweeps = Order.LATER, False
     _write: Callable[[dict[str, Any], bool], None]
