@@ -32,7 +32,7 @@ def _positive(text: str) -> int:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
 
-
+# %% ../nbs/reference/06_demo.ipynb #c0b84785
 def _parser() -> argparse.ArgumentParser:
     about = "Find a learning rate, train a small network on Fashion-MNIST, and save the plots."
     parser = argparse.ArgumentParser(prog="python -m miniai", description=about)
@@ -74,7 +74,7 @@ def _train(dls: DataLoaders, epochs: int, out: Path) -> None:
     plt.savefig(out / "lr_find.png")
     plt.close()
 
-
+# %% ../nbs/reference/06_demo.ipynb #043cb422
 def _race(dls: DataLoaders, recipe: str) -> None:
     started, test = perf_counter(), dls.valid.dataset
     learn = speedrun(dls, RECIPES[recipe], [MetricsCB(), ProgressCB()])
@@ -86,7 +86,7 @@ def _folder(named: Path | None) -> Path:
     (named or Path("runs")).mkdir(parents=True, exist_ok=True)
     return named or Path("runs", Path(mkdtemp(prefix="demo-", dir="runs")).name)
 
-
+# %% ../nbs/reference/06_demo.ipynb #372fbfe0
 def main(argv: Sequence[str] | None = None) -> None:
     "Run the demo with the command-line arguments `argv`."
     parser = _parser()

@@ -44,7 +44,7 @@ class _Repeat(Callback):
     def after_fit(self, learn: BaseLearner) -> None:
         self.failed = bool(self.losses)
 
-
+# %% ../../nbs/tools/04_diagnosis.ipynb #2edb5dc4
 def overfits(probe: Probe) -> Findings:
     "A learner that cannot lower the loss of one batch."
     learn, has_learnt = probe.learn, 0 <= probe.train_runs[0].loss < 1e-3
