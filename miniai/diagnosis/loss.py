@@ -27,7 +27,7 @@ class _Scramble(Callback):
 def _reach(probe: Probe, index: int) -> tuple[float, float]:
     runs = probe.watch(probe.train.batches[:1] * 4, training=False, cbs=_Scramble())
     seen = [out.flatten() for run in runs for _, out, _ in run.losses[index : index + 1]]
-    return (torch.cat(seen).min().item(), torch.cat(seen).max().item()) if seen else (-math.inf, math.inf)
+    return (torch.cat(seen).min().item(), torch.cat(seen).max().item()) if len(seen) == 4 else (-math.inf, math.inf)
 
 # %% ../../nbs/tools/check/04_loss.ipynb #8782c396
 def loss_inputs(probe: Probe) -> Findings:

@@ -69,7 +69,8 @@ def _hints(learn: Loop, error: Exception) -> Iterator[str]:
     kinds = {param.dtype for param in learn.model.parameters()}
     if kinds and torch.float64 not in kinds and any(t.dtype is torch.float64 for t in tensors_in(learn.batch)):
         yield "The batch holds float64, NumPy's default, and the model does not. Convert it: x.astype('float32')."
-    if any(isinstance(t, list | tuple) and t and isinstance(t[0], str) for t in split_batch(learn).targets):
+    has_strings = any(isinstance(t, list | tuple) and t and isinstance(t[0], str) for t in split_batch(learn).targets)
+    if has_strings and "strings" not in str(error):
         yield "If these strings are labels, give each class a number, starting from 0."
     if "more than 1 value per channel" in str(error):
         yield f"Batch {learn.iter} has one row, and BatchNorm needs more. Pass drop_last=True to the training loader."
