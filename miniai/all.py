@@ -16,7 +16,8 @@ __all__ = ['Dataset', 'get_dls', 'DataLoaders', 'collate_dict', 'inplace', 'fash
            'MetricsCB', 'QuietMetricsCB', 'Tracked', 'ProgressCB', 'EarlyStopCB', 'KeepBestCB', 'CSVLoggerCB',
            'TensorBoardCB', 'plot_histories', 'lr_find', 'LRFinderCB', 'check', 'Finding', 'interpret', 'infer',
            'capture_preds', 'CapturePreds', 'class_name', 'show_image_batch', 'summary', 'ActivationStats', 'Hook',
-           'Hooks', 'HooksCallback', 'append_stats', 'get_hist', 'get_min', 'preserved']
+           'Hooks', 'HooksCallback', 'append_stats', 'get_hist', 'get_min', 'preserved', 'tabular_model',
+           'load_predictor', 'perplexity', 'RunCB', 'compare_runs']
 
 # %% ../nbs/reference/00_all.ipynb #8d58ae1b
 from .accel import *
@@ -36,8 +37,12 @@ from .init import *
 from .inspection import *
 from .interpretation import *
 from .learner import *
+from .means import *
 from .muon import *
+from .predictor import *
+from .raw_data import *
 from .resnet import *
+from .runs import *
 from .sgd import *
 from .state import *
 from .tracking import *
@@ -57,4 +62,5 @@ _all_ = [
     "KeepBestCB", "CSVLoggerCB", "TensorBoardCB", "plot_histories", "lr_find", "LRFinderCB", "check", "Finding",
     "interpret", "infer", "capture_preds", "CapturePreds", "class_name", "show_image_batch", "summary",
     "ActivationStats", "Hook", "Hooks", "HooksCallback", "append_stats", "get_hist", "get_min", "preserved",
+    "tabular_model", "load_predictor", "perplexity", "RunCB", "compare_runs",
 ]  # fmt: skip

@@ -84,7 +84,7 @@ class DataLoaders:
         valid: str | None = None,  # The validation split
         cache: bool = False,  # Run the transform once, not in each epoch; only for one that is not random
         memory_budget: int = MEMORY_BUDGET,  # The most bytes of each split to keep in memory
-        **kwargs: Any,  # Passed to `DataLoader`
+        **kwargs: Any,  # `valid_bs`, or passed to `DataLoader`
     ) -> Self:
         "Loaders for the splits of `dd`."
         train_ds, valid_ds = choose_splits(dd, train, valid, x, y)
@@ -94,7 +94,8 @@ class DataLoaders:
             return cls(*get_dls(train_ds, valid_ds, batch_size, **kwargs))
         collate = collate_dict(train_ds, x, y, as_tuple, cache, memory_budget)
         collate.fetcher(train_ds)  # Reads the columns now, so that a mistake in them is reported here
-        dls = cls(*get_dls(train_ds, valid_ds, batch_size, **kwargs | {"collate_fn": collate}))
+        kwargs["collate_fn"] = collate
+        dls = cls(*get_dls(train_ds, valid_ds, batch_size, **kwargs))
         dls.target_names, dls.n_inp = listed(y), count_inputs(x, y, getattr(train_ds, "column_names", None))
         labels = [names for name, names in class_lists(train_ds).items() if not y or name in listed(y)]
         dls.class_names = labels[0] if len(labels) == 1 else None

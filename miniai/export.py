@@ -82,7 +82,8 @@ def _graph(learn: BaseLearner, transforms: list[Handler]) -> Any:
     pipeline = _Pipeline(learn, [i in places.values() for i in range(len(tensors))], transforms).cpu().eval()
     with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
         program = torch.export.export(pipeline, (example,), dynamic_shapes=(free,), strict=False)
-        model = torch.onnx.export(program, input_names=list(places), dynamo=True, verbose=False).model_proto
+        converted: Any = torch.onnx.export(program, input_names=list(places), dynamo=True, verbose=False)
+    model = converted.model_proto
     for part in model.graph, *model.graph.node:
         del part.metadata_props[:]  # These name the files on your machine
     return model

@@ -51,7 +51,7 @@ def fashion_mnist_dls(
     sample: bool = False,  # Use the 7,000 images that come with miniai
     path: str | Path | None = None,  # A folder with the four IDX files
     normalize: bool = False,  # Mean 0 and standard deviation 1, not pixels from 0 to 1
-    **kwargs: Any,  # Passed to `DataLoader`
+    **kwargs: Any,  # `valid_bs`, or passed to `DataLoader`
 ) -> DataLoaders:
     "Fashion-MNIST as `DataLoaders` of `(images, labels)` batches."
     arrays, shape = fashion_mnist_arrays(path, sample), (-1, 784) if flatten else (-1, 1, 28, 28)

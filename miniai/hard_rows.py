@@ -54,8 +54,8 @@ class HardRowsCB(Callback):
             raise ValueError("HardRowsCB chooses rows, so it needs a DataLoader with a batch size, and not a stream.")
         if type(dl.sampler) not in (RandomSampler, SequentialSampler) or len(dl.sampler) != len(dl.dataset):
             raise ValueError("HardRowsCB would overrule your sampler. To train on some of the rows, use a Subset.")
-        if len(gather(learn, None)) > 1:
-            raise ValueError("HardRowsCB works in one process only.")
+        if len(gather(learn, None)) > 1 or learn.plan.steps:
+            raise ValueError("HardRowsCB works in one process only, and by epochs, not by steps.")
         self._draw = _Draw(len(dl.dataset), math.ceil(len(dl) / (1 / self.share)), dl.batch_size)
         self.batches_per_step = Fraction(len(dl), len(self._draw))
         self._loader, self._latest = like(dl, batch_sampler=self._draw), self._draw.difficulty.clone()

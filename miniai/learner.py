@@ -28,6 +28,7 @@ from miniai.callbacks import (
 )
 from .core import to_cpu
 from .export import export
+from .finetune import fine_tune
 from .history import History
 from .inspection import capture_preds, infer, show_image_batch, summary
 from .internals.engine.finite import FiniteGuard, RollbackGuard
@@ -39,8 +40,10 @@ from .lr_finder import LRFinderCB, lr_find
 from .means import Tracked
 from .metrics import MetricsCB, QuietMetricsCB
 from .momentum import KeptGrads, MomentumCB, shrink_grads
+from .profiling import profile
 from .progress import ProgressCB
 from .steps import TrainCB
+from .validation import validate
 
 # %% ../nbs/10_learner.ipynb #a350a551
 _all_ = [BaseLearner, BatchTransformCB, Callback, DeviceCB, MomentumCB, SingleBatchCB, TrainCB, run_cbs, with_cbs]
@@ -88,7 +91,7 @@ class Learner(BaseLearner):
 
     lr_find, interpret, summary = lr_find, interpret, summary
     capture_preds, infer, show_image_batch = capture_preds, infer, show_image_batch
-    export = export
+    validate, profile, export, fine_tune = validate, profile, export, fine_tune
 
 # %% ../nbs/10_learner.ipynb #b079caec
 class TrainLearner(Learner):

@@ -37,7 +37,9 @@ class Dataset(TensorDataset):
 _TRAINING_ONLY = ("shuffle", "sampler", "batch_sampler", "drop_last", "generator")
 
 
-def get_dls(train_ds: Any, valid_ds: Any, bs: int, **kwargs: Any) -> tuple[DataLoader, DataLoader | None]:
+def get_dls(
+    train_ds: Any, valid_ds: Any, bs: int, *, valid_bs: int | None = None, **kwargs: Any
+) -> tuple[DataLoader, DataLoader | None]:
     "A shuffled training loader, and one for `valid_ds` unless that is None. `kwargs` go to `DataLoader`."
     if is_pandas(train_ds) or is_pandas(valid_ds):
         raise TypeError("A DataFrame is not a data set. Use Dataset(df[inputs], df[target]), or Dataset.from_pandas.")
@@ -47,4 +49,4 @@ def get_dls(train_ds: Any, valid_ds: Any, bs: int, **kwargs: Any) -> tuple[DataL
         defaults = {"batch_size": bs, "shuffle": shuffle}
     train = FastLoader(train_ds, **defaults | kwargs)
     shared = {name: value for name, value in kwargs.items() if name not in _TRAINING_ONLY}
-    return train, None if valid_ds is None else FastLoader(valid_ds, batch_size=2 * bs, **shared)
+    return train, None if valid_ds is None else FastLoader(valid_ds, batch_size=valid_bs or 2 * bs, **shared)

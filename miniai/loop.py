@@ -11,7 +11,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn, optim
@@ -36,7 +35,7 @@ from .internals.engine.dispatch import Dispatch
 from .internals.engine.guards import check_arguments
 from .internals.engine.losses import Weigher
 from .internals.engine.optimizers import at_rate, clear_grads, default_rate, make_optimizer, optimized, params_of
-from .internals.engine.plan import Plan, next_plan
+from .internals.engine.plan import Plan, check_length, next_plan
 from .internals.events import run_event
 from .steps import TrainCB
 
@@ -50,7 +49,7 @@ class BaseLearner:
     passes: Sequence[bool] = ()  # For each pass of an epoch, whether it trains
     epoch: int = 0  # From `before_epoch`
     training: bool = False
-    dl: Any
+    dl: Any = None
     iter: int  # From `before_batch`
     batch: Any = None
     preds: Any = None  # From `after_predict`
@@ -107,13 +106,19 @@ class BaseLearner:
         self.plan = replace(self.plan, n=n)
 
     def fit(
-        self, n_epochs: int = 1, train: bool = True, valid: bool = True, cbs: object = None, lr: float | None = None
+        self,
+        n_epochs: int = 1,
+        train: bool = True,
+        valid: bool = True,
+        cbs: object = None,
+        lr: float | None = None,
+        steps: int | None = None,  # In place of epochs, this many optimizer steps
+        valid_every: int | None = None,  # With `steps`, how many of them count as an epoch
     ) -> None:
         "Train for `n_epochs`, and validate after each if there is data for it. `cbs` and `lr` are for this fit only."
         if self._in_fit:
             raise RuntimeError("A fit cannot start inside another. To look at the model partway, use capture_preds().")
-        if not isinstance(n_epochs, int | np.integer) or n_epochs < 0:
-            raise ValueError(f"n_epochs must be a whole number, 0 or more, not {n_epochs!r}.")
+        check_length(n_epochs, steps, valid_every)
         if (no_valid := valid_loader(self.dls) is None) and not train:
             raise ValueError("There is nothing to do: train=False, and dls has no validation loader.")
         self.passes = [True] * bool(train) + [False] * bool(valid and not no_valid)
@@ -124,12 +129,13 @@ class BaseLearner:
             self._in_fit, self.set_up, self.dispatch = True, list(self.cbs), None
             clear_grads(optimized(self))
             with at_rate(self.opt, lr) if self.opt_func is None and self.opt and lr is not None else nullcontext():
-                self.epochs = self.plan = next_plan(self, int(n_epochs))
+                self.epochs = self.plan = next_plan(self, n_epochs, steps, valid_every)
                 self.run_fit()
         finally:
             self.cbs, self.set_up = ([cb for cb in some if id(cb) not in extra] for some in (self.cbs, self.set_up))
             self._made_opt = self.opt if self.opt_func and self._in_fit else self._made_opt
             self._in_fit = False
+            self.plan.close()
             clear_grads(optimized(self))
             drop_graphs(self)
 
@@ -153,7 +159,10 @@ class BaseLearner:
         "One pass over the training or the validation data."
         if self._in_pass:
             raise RuntimeError("A pass cannot start inside another. To validate partway, use learn.capture_preds().")
-        self.dl = for_pass(self.dls.train, self.n_trained) if training else self.dls.valid
+        if training and self.plan.laps is not None and not self.looking:
+            self.dl = self.plan.laps
+        else:
+            self.dl = for_pass(self.dls.train, self.n_trained) if training else self.dls.valid
         self.training, self.iter, self.n_trained, self._params = training, -1, self.n_trained + training, (None, [])
         self.model.train(training)
         try:

@@ -19,6 +19,7 @@ from .internals.engine.batches import n_rows
 from .internals.engine.losses import Weigher, loss_value, record_of, scores
 from miniai.internals.engine.scoring import (
     FunctionMetric,
+    Perplexity,
     Queue,
     WeightedMean,
     can_wait,
@@ -50,29 +51,32 @@ class MetricsCB(Callback):
     def before_epoch(self, learn: BaseLearner) -> None:
         self.cleanup_epoch(learn)
         self._n_passes = len(vars(learn).setdefault("history", []))
-        self._ignored = Weigher(learn.loss_func).ignored
+        self._rules = Weigher(learn.loss_func)
         for metric in self.all_metrics.values():
             metric.reset()
             if isinstance(metric, FunctionMetric):
-                metric.ignored, metric.n_batches = self._ignored, known_length(learn.dl) or 0
+                metric.rules, metric.n_batches = self._rules, known_length(learn.dl) or 0
         given = list(self.metrics.values())
         queued = list(filter(can_wait, given))
         self._tracked = [m for m in given if isinstance(m, Tracked)]
-        self._direct = [m for m in given if not (can_wait(m) or isinstance(m, Tracked))]
-        self._queue = Queue(queued, self._ignored) if queued else None
+        self._direct = [m for m in given if not (can_wait(m) or isinstance(m, Tracked | Perplexity))]
+        self._losses = [self.loss, *(m for m in given if isinstance(m, Perplexity))]
+        self._queue = Queue(queued, self._rules) if queued else None
 
     def after_batch(self, learn: BaseLearner) -> None:
         record = record_of(learn)
         if not record.share:
             return
+        self._rules.layout = record.layout
         if self._queue:
             self._queue.add((scores(learn.preds), *record.parts.targets))
         if self._direct:
-            feed(self._direct, (scores(learn.preds), *record.parts.targets), self._ignored)
+            feed(self._direct, (scores(learn.preds), *record.parts.targets), self._rules)
         for metric in self._tracked:
             metric.update(getattr(learn, metric.name), n_rows(record.parts))
         loss = loss_value(learn)
-        self.loss.update(loss / record.weight if record.summed else loss, weight=record.weight * record.share)
+        for mean in self._losses:
+            mean.update(loss / record.weight if record.summed else loss, weight=record.weight * record.share)
 
     def after_epoch(self, learn: BaseLearner) -> None:
         self.cleanup_epoch(learn)

@@ -49,13 +49,8 @@ class Predictor:
         rows, is_one = self.prepare.rows(items) if self.prepare else (None, False)
         if rows is not None:
             return (self.prepare(rows[start : start + 64]) for start in range(0, len(rows), 64)), is_one
-        values = (
-            [items.get(slot.name) for slot in self.slots]
-            if isinstance(items, Mapping)
-            else items
-            if isinstance(items, tuple) and len(self.slots) > 1
-            else [items]
-        )
+        values: Any = items if isinstance(items, tuple) and len(self.slots) > 1 else [items]
+        values = [items.get(slot.name) for slot in self.slots] if isinstance(items, Mapping) else values
         if len(values) != len(self.slots):
             raise ValueError(f"This file expects {self.expects}")
         arrays = [_as_input(value, slot, self.expects) for value, slot in zip(values, self.slots)]
@@ -90,7 +85,7 @@ class Predictor:
         "The class of each of `items`; or its classes, if it may have several; or its value."
         out, is_one = self.outputs(items)
         if self.classes is None:
-            answers = out[:, 0] if out.shape[1:] == (1,) else out
+            answers: Any = out[:, 0] if out.shape[1:] == (1,) else out
         elif self.about["output"] == "sigmoid" and out[0].size > 1:
             answers = [list(compress(self.classes, row > 0.5)) for row in self._chances(out)]
         else:

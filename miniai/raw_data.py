@@ -95,6 +95,7 @@ class PictureSet(RowSet):
         return [images.mul_(scale).add_(shift), columns[1]]
 
     def as_rows(self) -> Rows | None:
+        "The bytes, if they are all kept and need only scaling."
         return (
             Rows([self.pixels, self.labels], self._pack) if len(self.pixels) == len(self) and not self.augment else None
         )

@@ -10,17 +10,17 @@ __all__ = ['HasLearnCB', 'RecorderCB', 'total_steps', 'BaseSchedCB', 'BatchSched
 import inspect
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
 from torch.optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
 
-from .callbacks import Callback, Handler, Order, declared
+from .callbacks import Callback, Handler, Order
 from .core import map_tensors, preset
 from .gradients import EMACB, GradAccumCB, GradClipCB
 from .internals.data.rows import known_length
+from .internals.engine.plan import batches_per_step
 from .internals.engine.scoring import direction
 from .loop import BaseLearner
 from .plots import as_written, subplots
@@ -65,10 +65,11 @@ class RecorderCB(HasLearnCB):
 # %% ../nbs/training/03_sgd.ipynb #bc0d3caf
 def total_steps(learn: BaseLearner) -> int:
     "The number of optimizer steps in the current fit."
+    if isinstance(learn, BaseLearner) and len(learn.plan) and learn.plan.steps:
+        return learn.plan.steps
     if (n_batches := known_length(learn.dls.train)) is None:
         raise ValueError("The training loader has no length, so give the schedule its own: total_steps=, or T_max=.")
-    per_step = math.prod(Fraction(declared(cb, "batches_per_step")) for cb in learn.cbs)
-    return learn.n_epochs * math.ceil(n_batches / per_step)
+    return learn.n_epochs * math.ceil(n_batches / batches_per_step(learn))
 
 # %% ../nbs/training/03_sgd.ipynb #68ca6dac
 class BaseSchedCB(Callback):
@@ -88,7 +89,11 @@ class BaseSchedCB(Callback):
 
     def _make(self, learn: BaseLearner, **options: object) -> LRScheduler:
         takes, given = inspect.signature(self.sched).parameters, preset(self.sched)
-        open_ended = [name for name in ("total_steps", "T_max") if name in takes and not {name, "epochs"} & set(given)]
+        open_ended = [
+            name
+            for name in ("total_steps", "T_max", "num_training_steps")
+            if name in takes and not {name, "epochs"} & set(given)
+        ]
         options = options | {name: max(1, self._length(learn)) for name in open_ended} | given
         total = options.get("total_steps") or given.get("epochs", 0) * given.get("steps_per_epoch", 0)
         if "pct_start" in takes and (share := takes["pct_start"].default) * total in (1, total):

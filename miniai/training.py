@@ -18,13 +18,15 @@ _all_ = [Dataset, get_dls]
 
 # %% ../nbs/03_training.ipynb #a3948cf1
 def accuracy(out: Tensor, yb: Tensor) -> Tensor:
-    "The share of the labels `yb`, other than -100, that have the highest score along axis 1 of `out`."
-    if out.ndim < 2 or out.shape[1] < 2 or out.shape[:1] + out.shape[2:] != yb.shape:
+    "The share of the labels `yb`, other than -100, that have the highest score in `out`."
+    axis = 1 if out.shape[:1] + out.shape[2:] == yb.shape else -1  # A language model's classes come last
+    if out.ndim < 2 or out.shape[axis] < 2 or out.select(axis, 0).shape != yb.shape:
         raise ValueError(
-            f"accuracy needs scores shaped (rows, classes) and labels shaped (rows,), not {tuple(out.shape)} and "
-            f"{tuple(yb.shape)}. For one score a row, use torcheval's BinaryAccuracy(threshold=0) on logits."
+            f"accuracy needs a score for each class and one label, not the shapes {tuple(out.shape)} and "
+            f"{tuple(yb.shape)}. For yes-or-no targets, give it to MetricsCB with a binary cross-entropy as the loss, "
+            "or use torcheval's BinaryAccuracy or MultilabelAccuracy."
         )
-    return (out.argmax(dim=1) == yb).sum() / (yb.long() != -100).sum()
+    return (out.argmax(axis) == yb).sum() / (yb.long() != -100).sum()
 
 # %% ../nbs/03_training.ipynb #1ef59d72
 def report(loss: Tensor, preds: Tensor, yb: Tensor) -> None:

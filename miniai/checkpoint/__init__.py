@@ -105,13 +105,13 @@ def _refusal(learn: BaseLearner, state: dict[str, Any], fit: Identity, trust: bo
     changes = (
         migrate(learn, _holdings(learn), state) if state["format"] == 1 else declared_changes(learn, fit, state["fit"])
     )
-    if (n := learn.plan.n) != state["n_epochs"]:
-        if n < state["epoch"] + bool(state["batch"]) or state.get("finished"):
-            changes.insert(0, f"epochs was {state['n_epochs']} and is now {n}, and the fit has gone past that")
-        elif (state["measured"] or learn.plan.measured) and (changes or not trust):
-            changes = [
-                f"epochs was {state['n_epochs']} and is now {n}, and a schedule or a callback goes by that number"
-            ]
+    plan, unit = learn.plan, "steps" if learn.plan.steps else "epochs"
+    if (old := state.get("steps") or state["n_epochs"]) != (new := plan.steps or plan.n):
+        is_past = plan.n < state["epoch"] + bool(state["batch"]) or min(old, new) % (plan.every or 1)
+        if is_past or state.get("finished"):
+            changes.insert(0, f"{unit} was {old} and is now {new}, and the fit cannot end or go on from there")
+        elif (state["measured"] or plan.measured) and (changes or not trust):
+            changes = [f"{unit} was {old} and is now {new}, and a schedule or a callback goes by that number"]
     advice = "If lr_find, a split or frozen weights draw at random, call set_seed at the top of that cell."
     if not changes and not trust and "fit" in state:
         changes = observed_changes(learn, fit, state["fit"], partial(_restore, learn, state, fit.watcher))
@@ -199,15 +199,29 @@ class CheckpointCB(Callback):
             _resume(learn, state, self.path)
             self._mid_pass = state if state["batch"] else None
         self._fit, self._trains = fit, learn.plan.first < learn.plan.n
+        if learn.plan.laps is not None:
+            self._follow_laps(learn, state)
         if state and state["stopped"] and "fit" in state:
             raise CancelFitException
+
+    def _note_start(self, learn: BaseLearner) -> None:
+        self._start = _moment(learn, self._fit.watcher)
+
+    def _follow_laps(self, learn: BaseLearner, state: dict[str, Any] | None) -> None:
+        learn.plan.laps.before_lap = partial(self._note_start, learn)
+        self._note_start(learn)
+        if state and learn.plan.first < learn.plan.n:
+            self._start = state["processes"][process_rank()]["random_at_start"]
+            _restore(learn, state, self._fit.watcher, "random_at_start")
+            if is_main_process():  # It reads for all
+                learn.plan.laps.seek(*state["laps"])
+            _restore(learn, state, self._fit.watcher)
 
     def before_epoch(self, learn: BaseLearner) -> None:
         if not (self._fit and learn.training):
             return
         if self._mid_pass is None:
-            self._start = _moment(learn, self._fit.watcher)
-            return
+            return self._note_start(learn) if learn.plan.laps is None else None
         state, self._mid_pass = self._mid_pass, None
         self._start = state["processes"][process_rank()]["random_at_start"]
         _restore(learn, state, self._fit.watcher, "random_at_start")  # A callback's state may decide the order too
@@ -246,10 +260,14 @@ class CheckpointCB(Callback):
         state = {"fit": self._fit.record(learn), "epoch": epoch, "batch": batch, "stopped": stopped}
         state |= {"n_epochs": learn.plan.n, "measured": learn.plan.measured, "first_row": learn.plan.first_row}
         state |= {"passes": learn.n_trained - bool(batch), "shown": next((cb.shown() for cb in _displays(learn)), None)}
+        laps = learn.plan.laps
+        state |= {"steps": learn.plan.steps, "laps": None if laps is None else (laps.number, laps.read, laps.served)}
         now, origin = _moment(learn, self._fit.watcher), self._fit.watcher.start
         unmoved = {key: origin[key] for key in now["attributes"] if key in origin}  # When the pass began, unless noted
         state |= _capture(
-            learn, now, self._start | {"attributes": unmoved | self._start["attributes"]} if batch else None
+            learn,
+            now,
+            self._start | {"attributes": unmoved | self._start["attributes"]} if batch or laps is not None else None,
         )
         if self._folder:
             self._folder.save(state, frozen(_holdings(learn)).values())

@@ -86,6 +86,7 @@ def details(learn: BaseLearner, holdings: Holdings) -> dict[str, object]:
     "The settings of the fit's parts."
     earlier = [summary for _, summary in takewhile(lambda fit: fit[0] != learn.plan.run, learn.plan.earlier)]
     found = learn.plan.optimizer | {"the last set_seed": last_seed(), "earlier training": ", ".join(earlier) or "none"}
+    found["valid_every"] = learn.plan.every
     found["the sampler"] = type(getattr(learn.dls.train, "sampler", None)).__name__
     found["the monitored metric"] = [cb.monitor for cb in learn.cbs if isinstance(cb, EpochSchedCB)]
     modules = {path: obj for path, obj in holdings.held.items() if isinstance(obj, nn.Module) and "." in path}

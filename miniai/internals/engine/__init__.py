@@ -38,6 +38,7 @@ class Record:
     parts: Parts
     weight: float | Tensor  # How many rows or labels count; a tensor only on an accelerator
     summed: bool  # Whether the loss is their sum, and not their mean
+    layout: str | None = None  # How scores line up with a row of labels, as `Weigher` saw it
     share: float = 1  # Of the weight, the part that is this process's
 
     def read(self) -> float:
@@ -55,6 +56,7 @@ class Loop(Protocol):
     opt: Any
     cbs: list[Callback]
     check_finite: bool
+    dl: Any
     epoch: int
     training: bool
     iter: int

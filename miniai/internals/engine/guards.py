@@ -7,6 +7,7 @@ __all__ = ['Guard', 'ShapeGuard', 'DataGuard', 'norm_layers', 'FrozenNorms', 'ch
 
 # %% ../../../nbs/internals/engine/06_guards.ipynb #3e0673c7
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -16,11 +17,12 @@ import torch.nn.functional as F
 from torch import nn, optim
 from torch.overrides import TorchFunctionMode
 
-from ...callbacks import Callback, Handler, Order
-from ...core import is_pandas, tensors_in
+from ...callbacks import Callback, Handler, Order, gather
+from ...core import attributes, is_pandas, tensors_in
 from . import Loop
 from .batches import n_rows, split_batch
 from .losses import is_torch_loss, scores
+from .plan import batches_per_step
 
 # %% ../../../nbs/internals/engine/06_guards.ipynb #8e0058df
 class Guard(Callback):
@@ -65,6 +67,19 @@ class ShapeGuard(Guard):
         self.watching = n_rows(split_batch(learn)) == 1  # One row hides the fault
 
 # %% ../../../nbs/internals/engine/06_guards.ipynb #13b7c460
+def _memory_hint(learn: Loop) -> str:
+    n = attributes(learn.dl).get("batch_size") or n_rows(split_batch(learn))
+    place = f"That was in a {'training' if learn.training else 'validation'} batch of {n}."
+    if not (parts := next((k for k in range(2, n + 1) if n % k == 0), 0)):
+        return f"{place} Try MixedPrecision(), shorter inputs, or freezing part of the model."
+    if not learn.training:
+        return f"{place} Make the loaders with valid_bs={n // 2}; the scores will be the same."
+    window = parts * int(batches_per_step(learn)) // len(gather(learn, None))
+    return (
+        f"{place} Batches of {n // parts} with GradAccumCB({window}) give the same result, unless there is BatchNorm."
+    )
+
+
 def _hints(learn: Loop, error: Exception) -> Iterator[str]:
     kinds = {param.dtype for param in learn.model.parameters()}
     if kinds and torch.float64 not in kinds and any(t.dtype is torch.float64 for t in tensors_in(learn.batch)):
@@ -72,6 +87,9 @@ def _hints(learn: Loop, error: Exception) -> Iterator[str]:
     has_strings = any(isinstance(t, list | tuple) and t and isinstance(t[0], str) for t in split_batch(learn).targets)
     if has_strings and "strings" not in str(error):
         yield "If these strings are labels, give each class a number, starting from 0."
+    if isinstance(error, torch.OutOfMemoryError) or re.search("out of memory|can't allocate memory", str(error)):
+        error.add_note(hint := _memory_hint(learn))
+        yield hint  # Colab does not show notes
     if "more than 1 value per channel" in str(error):
         yield f"Batch {learn.iter} has one row, and BatchNorm needs more. Pass drop_last=True to the training loader."
     if isinstance(error, TypeError | AttributeError) and scores(learn.preds) is not learn.preds:

@@ -105,13 +105,17 @@ def loss_value(learn: Loop) -> float | Tensor:
     return loss.item() if loss.is_cpu else loss.detach()
 
 # %% ../../../nbs/internals/engine/03_losses.ipynb #2d052c8a
-def _predicts_next(learn: Loop, labels: Tensor, counted: Tensor) -> bool:
-    out = scores(learn.preds)
+def _token_layout(learn: Loop, labels: Tensor, counted: Tensor) -> str:
+    out, loss = scores(learn.preds), float(loss_value(learn))
     if not (isinstance(out, Tensor) and out.ndim == 3 and out.shape[:2] == labels.shape):
-        return False
-    following = labels.clamp(0, out.shape[2] - 1).masked_fill(~counted, -100)[:, 1:].to(out.device)
-    shifted = F.cross_entropy(widen(out)[:, :-1].flatten(0, 1), following.flatten())
-    return bool(np.isclose(float(loss_value(learn)), shifted.item(), rtol=1e-3, equal_nan=True))
+        return "first"
+    out, labels = widen(out), labels.clamp(0, out.shape[2] - 1).masked_fill(~counted, -100).to(out.device)
+    shifted = F.cross_entropy(out.flatten(0, 1), F.pad(labels[:, 1:], (0, 1), value=-100).flatten()).item()
+    last = F.cross_entropy(out.flatten(0, 1), labels.flatten()).item()
+    if np.isclose(loss, shifted, rtol=1e-3, equal_nan=True) and not abs(loss - last) < abs(loss - shifted):
+        return "next"
+    is_first = out.shape[1] == out.shape[2] and abs(loss - F.cross_entropy(out, labels).item()) < abs(loss - last)
+    return "first" if is_first else "last"
 
 
 class Weigher:
@@ -122,7 +126,9 @@ class Weigher:
         self.summed = loss_setting(loss_func, "reduction") == "sum"
         weighs = loss_is(loss_func, F.cross_entropy, F.nll_loss, nn.CrossEntropyLoss, nn.NLLLoss) and not self.summed
         self.by_class: Tensor | None = loss_setting(loss_func, "weight") if weighs else None
-        self.shifted: bool | None = None
+        self.layout: str | None = None  # For a row of labels: the classes' axis is "first" or "last", or "next" token
+        is_logit = loss_is(loss_func, F.binary_cross_entropy_with_logits, nn.BCEWithLogitsLoss)
+        self.threshold = 0 if is_logit else 0.5 if loss_is(loss_func, F.binary_cross_entropy, nn.BCELoss) else None
 
     def __call__(self, learn: Loop) -> Record:
         parts = split_batch(learn)
@@ -130,16 +136,16 @@ class Weigher:
         weight = self._count(learn, labels[0]) if labels else n_rows(parts)
         if not isinstance(weight, Tensor) and not weight and abs(float(loss_value(learn))) > 0:
             weight = n_rows(parts)  # The loss does without labels
-        return Record(learn.batch, parts, weight, self.summed)
+        return Record(learn.batch, parts, weight, self.summed, self.layout)
 
     def _count(self, learn: Loop, labels: Tensor) -> float | Tensor:
         if self.by_class is None and labels.is_cpu and labels.ndim == 1 and (n := labels.shape[0]) <= 256:
             return n - labels.tolist().count(self.ignored)  # For a few labels, Python is quicker
         counted = (labels := labels.long()) != self.ignored
-        if self.shifted is None and labels.ndim == 2 and counted.any():
-            self.shifted = _predicts_next(learn, labels, counted)
+        if self.layout is None and labels.ndim == 2 and counted.any():
+            self.layout = _token_layout(learn, labels, counted)
         each = counted if self.by_class is None else self.by_class.to(labels.device)[labels * counted] * counted
-        total = (each[:, 1:] if self.shifted else each).sum()
+        total = (each[:, 1:] if self.layout == "next" else each).sum()
         return total.item() if total.is_cpu else total
 
 

@@ -249,7 +249,7 @@ class Snapshot(ExitStack):
         for container, saved in self.contents:
             refill(container, saved)
         for tensor, (data, value) in self.values.items():
-            if (tensor.device, tensor.dtype, tensor.shape) != (data.device, data.dtype, data.shape):
+            if len({(t.device, t.dtype, t.shape, t.stride()) for t in (tensor, data)}) > 1:
                 tensor.grad, tensor.data = None, data
             if not torch.equal(tensor, value):
                 tensor.detach().copy_(value)
