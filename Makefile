@@ -26,7 +26,7 @@ coverage: $(VENV)/.has-dev
 
 # To run one: make bench BENCH="speed.py per_step"
 bench: $(VENV)/.has-bench
-	cd benchmarks && for run in $(if $(BENCH),"$(BENCH)",speed.py scale.py toolkit.py tools.py lr_finder.py time_to_accuracy.py); do \
+	cd benchmarks && for run in $(if $(BENCH),"$(BENCH)",speed.py scale.py toolkit.py tools.py raw_to_shipped.py fine_tuning.py lr_finder.py time_to_accuracy.py); do \
 		"$(BIN)/python" -W ignore $$run || exit; done
 
 lint: $(VENV)/.has-dev

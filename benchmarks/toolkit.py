@@ -111,6 +111,32 @@ def features() -> Rows:
     yield row
 
 
+def other_ways() -> Rows:
+    """A fit by steps, validate, and infer on one row, over plain PyTorch's time"""
+    from torchvision.models import resnet34
+
+    def scored(model: nn.Module, data: list[Any]) -> Any:
+        with torch.no_grad():
+            return [(F.cross_entropy(out := model(x), y).item(), (out.argmax(1) == y).sum().item()) for x, y in data]
+
+    def ratio(job: str, plain: Run, ours: Run, rounds: int = 11) -> dict[str, str]:
+        times = race({"plain": plain, "ours": ours}, rounds)
+        return {"job": job, "plain": f"{1e3 * times['plain']:.1f} ms", "ours": f"{times['ours'] / times['plain']:.2f}×"}
+
+    for job, make, data in ("MLP, batch 64", mlp, ready(64, 400)), ("ResNet, batch 128", resnet, ready(128, 8)):
+        by_steps = partial(learner(make(), data).fit, steps=len(data), valid_every=len(data) // 2)
+        yield ratio(f"by steps: {job}", by_hand(make(), data, "nothing"), by_steps)
+        learn = learner(model := make().eval(), data, ai.MetricsCB(ai.accuracy))
+        yield ratio(f"validate: {job}", partial(scored, model, data), partial(learn.validate, data))
+    wide = nn.Sequential(nn.Linear(784, 4096), nn.ReLU(), nn.Linear(4096, 4096), nn.ReLU(), nn.Linear(4096, 10))
+    for job, model, x in (
+        ("MLP of 20M", wide, torch.randn(1, 784)),
+        ("ResNet-34", resnet34(), torch.randn(1, 3, 224, 224)),
+    ):
+        learn = learner(model.eval(), ai.get_dls(ai.Dataset(x, torch.zeros(1).long()), None, 1)[0], ai.DeviceCB())
+        yield ratio(f"infer, one row: {job}", partial(torch.no_grad()(model), x), partial(learn.infer, x), 21)
+
+
 def augmentation() -> Rows:
     """Each augmentation's time, as a share of a small ResNet's step"""
     for bs in 32, 256:
@@ -157,4 +183,4 @@ def processes() -> Rows:
 
 
 if __name__ == "__main__":
-    run_sections([features, augmentation, checkpoints, processes])
+    run_sections([features, other_ways, augmentation, checkpoints, processes])

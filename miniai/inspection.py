@@ -17,13 +17,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from .callbacks import Callback, Order
-from .core import attributes, is_labels, tensors_in
+from .core import attributes, device_of, is_labels, tensors_in, to_cpu, to_device
 from .internals.data.inputs import new_batches, raw_batches
-from .internals.data.rows import Mapped, known_length, valid_loader
+from .internals.data.rows import Mapped, Rows, fetcher, known_length, valid_loader
 from .internals.display.bars import Table, Waiting
-from .internals.engine.batches import n_inputs, n_rows, split_batch
+from .internals.engine.batches import joined, n_inputs, n_rows, split_batch
 from .internals.engine.losses import scores
-from .internals.state.twin import Done, look, rereadable
+from .internals.state.twin import Done, is_inert, look, rereadable
 from .loop import BaseLearner
 from .plots import as_picture, show_images
 from .predictions import CapturePreds
@@ -68,11 +68,29 @@ def capture_preds(learn: BaseLearner, cbs: object = None, inps: bool = False, dl
     return (kept.all_preds, kept.all_targs, kept.all_inps)[: 3 if inps else 2]
 
 # %% ../nbs/tools/02_inspection.ipynb #b6e7a8f5
+@torch.no_grad()
+def _directly(model: nn.Module, source: Any) -> Any:
+    training, device = [module for module in model.modules() if module.training], device_of(model)
+
+    def switch(mode: bool) -> None:
+        for module in training:
+            module.training = mode
+
+    with Waiting("Predicting", len(source)) as stack:
+        stack.callback(switch, True)  # Twice, in case Ctrl-C cuts one short
+        stack.callback(switch, True)
+        switch(False)
+        return joined([to_cpu(model(to_device(rows, device))) for rows in Waiting.counted(source)])
+
+
 def infer(learn: BaseLearner, inputs: object, bs: int = 256) -> Any:
     "The model's predictions for `inputs`, which need no targets."
     dl = learn.dls.train if valid_loader(learn.dls) is None else learn.dls.valid
     dtype, prepare = next(learn.model.parameters(), torch.empty(0)).dtype, attributes(learn.dls).get("prepare")
     source, no_targets = raw_batches(inputs, prepare, bs) or new_batches(inputs, dl, bs, dtype)
+
+    if isinstance(inputs, Tensor) and n_inputs(learn) == 1 and isinstance(fetcher(dl), Rows) and is_inert(learn):
+        return _directly(learn.model, source)
 
     def labelled(batch: object) -> object:
         batch = (batch,) if isinstance(batch, Tensor) else batch

@@ -78,9 +78,8 @@ class PictureSet(RowSet):
         kept = files[: budget // (3 * prepare.size**2)]
         self.pixels = torch.empty(len(kept), 3, prepare.size, prepare.size, dtype=torch.uint8)
         with Waiting("Reading pictures", len(kept)):
-            for place, pixels in zip(self.pixels.numpy(), prepare.read(kept)):
+            for place, pixels in zip(self.pixels.numpy(), Waiting.counted(prepare.read(kept))):
                 place[:] = pixels
-                Waiting.tick()
 
     def __len__(self) -> int:
         return len(self.files)

@@ -4,7 +4,7 @@ project:
 
 format:
   html:
-    theme: cosmo
+    theme: { light: cosmo, dark: darkly }
     css: styles.css
     toc: true
     code-overflow: wrap
@@ -20,6 +20,7 @@ website:
     collapse-level: 1
     contents:
       - index.ipynb
+      - how_to.ipynb
       - section: The heart
         contents:
           - auto: "/[01][0-9]_*.ipynb"
@@ -47,6 +48,7 @@ website:
           - auto: "/*.qmd"
       - section: Internals
         contents:
+          - auto: "internals/*.ipynb"
           - auto: "internals/data/*.ipynb"
           - auto: "internals/engine/*.ipynb"
           - auto: "internals/state/*.ipynb"

@@ -9,7 +9,7 @@ __all__ = ['format_value', 'format_seconds', 'html_table', 'Table', 'thinned', '
 import io
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from html import escape
@@ -234,8 +234,8 @@ class Waiting(ExitStack):
         super().__init__()
         self.title, self.total, self.count, self.due = title, total, 0, monotonic() + 0.5
         self.output: Any = None
+        self.callback(lambda: self in self.current and self.current.remove(self))
         self.current.append(self)
-        self.callback(self.current.remove, self)
 
     @classmethod
     def tick(cls, learn: object = None) -> None:
@@ -245,6 +245,13 @@ class Waiting(ExitStack):
             if monotonic() > outer.due and is_main_process():
                 outer.due = monotonic() + 0.2
                 outer._show(f"{outer.title}: {outer.count:,}" + (f" of {outer.total:,}" if outer.total else ""))
+
+    @classmethod
+    def counted(cls, items: Iterable[Any]) -> Iterator[Any]:
+        "`items`, with a tick for each."
+        for item in items:
+            cls.tick()
+            yield item
 
     def _show(self, text: str) -> None:
         if text and not self.output:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from ...callbacks import Handler
-from ...core import TARGET_NAMES, tensors_in
+from ...core import TARGET_NAMES, attributes, tensors_in
 from . import Loop, Parts
 
 # %% ../../../nbs/internals/engine/02_batches.ipynb #f740504d
@@ -36,33 +36,43 @@ def _parameters(forward: Handler) -> tuple[tuple[str, ...], bool]:
 
 
 def _accepts(model: Any) -> tuple[tuple[str, ...], bool]:
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+    if isinstance(model, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
         return _accepts(model.module)
-    inner = getattr(model, "_orig_mod", None)  # Made by torch.compile
+    inner = attributes(model).get("_modules", {}).get("_orig_mod")  # Made by torch.compile
     return _parameters(type(model).forward) if inner is None else _accepts(inner)
 
 # %% ../../../nbs/internals/engine/02_batches.ipynb #8bee77cc
-def _split_dict(batch: Mapping[str, object], model: nn.Module, target_names: Sequence[str], strict: bool) -> Parts:
-    names, takes_any = _accepts(model)
-    keys = list(target_names) or [key for key in batch if str(key).lower() in TARGET_NAMES]
-    if strict and not target_names and len(keys) > 1:
-        raise ValueError(f"Cannot tell which of {keys} is the target. Name it with y= in from_dd, or rename the other.")
-    targets = [batch[key] for key in keys if key in batch]
-    inputs = {key: value for key, value in batch.items() if key not in keys}
+@lru_cache(maxsize=64)
+def _roles(
+    keys: tuple[str, ...], takes: tuple[tuple[str, ...], bool], named: tuple[str, ...], strict: bool
+) -> tuple[Any, ...]:
+    (names, takes_any), targets = takes, list(named) or [key for key in keys if str(key).lower() in TARGET_NAMES]
+    if strict and not named and len(targets) > 1:
+        raise ValueError(
+            f"Cannot tell which of {targets} is the target. Name it with y= in from_dd, or rename the other."
+        )
+    inputs, targets = [key for key in keys if key not in targets], [key for key in targets if key in keys]
     if names == ("batch",):
-        return Parts([batch], {}, targets)
-    if len(inputs) == 1 and (names or not takes_any) and next(iter(inputs)) not in names:
-        return Parts(list(inputs.values()), {}, targets)
+        return None, {}, targets
+    if len(inputs) == 1 and (names or not takes_any) and inputs[0] not in names:
+        return inputs, {}, targets
     if strict and not takes_any and (unknown := [key for key in inputs if key not in names]):
         raise ValueError(
-            f"The batch has the keys {list(batch)}, but the model's forward({', '.join(names)}) cannot take {unknown}. "
+            f"The batch has the keys {list(keys)}, but the model's forward({', '.join(names)}) cannot take {unknown}. "
             f"Choose the columns with x= and y= in from_dd, or call the target one of {TARGET_NAMES}."
         )
-    for key in keys:
-        name = "labels" if key == "label" and "labels" in names else key
-        if key in batch and (name in names or not names):
-            inputs[name] = batch[key]
-    return Parts([], inputs, targets)
+    renamed = {"labels" if key == "label" and "labels" in names else key: key for key in targets}
+    return (
+        [],
+        dict(zip(inputs, inputs)) | {name: key for name, key in renamed.items() if name in names or not names},
+        targets,
+    )
+
+
+def _split_dict(batch: Mapping[str, object], model: nn.Module, target_names: Sequence[str], strict: bool) -> Parts:
+    args, kwargs, targets = _roles(tuple(batch), _accepts(model), tuple(target_names), strict)
+    inputs = [batch] if args is None else [batch[key] for key in args]
+    return Parts(inputs, {name: batch[key] for name, key in kwargs.items()}, [batch[key] for key in targets])
 
 # %% ../../../nbs/internals/engine/02_batches.ipynb #25b28e3d
 def split_batch(learn: Loop, batch: Any = None, strict: bool = False) -> Parts:

@@ -28,7 +28,7 @@ def place(learn: Loop, device: str | torch.device) -> None:
     "Move the model, the loss function and the optimizer's state to `device`."
     before, opt = device_of(learn.model), attributes(learn).get("opt")
     for module in learn.model, learn.loss_func:
-        if isinstance(module, nn.Module):
+        if isinstance(module, nn.Module) and not torch.device(device).type == def_device == "cpu":
             module.to(device)
     if isinstance(opt, Optimizer) and opt.state and device_of(learn.model) != before:
         opt.load_state_dict(opt.state_dict())

@@ -102,7 +102,7 @@ class RollbackGuard(Guard):
     def before_epoch(self, learn: Loop) -> None:
         norms, self.stage = norm_layers(learn.model), "done"
         self.stats = [b for norm in norms for b in norm.buffers(recurse=False) if not nn.parameter.is_lazy(b)]
-        self.before, self.after = ([stat.clone() for stat in self.stats] for _ in range(2))
+        self.before, self.after = list[Tensor](), list[Tensor]()
         self.no_autocast = [kind for kind in {"cpu", def_device} if not torch.is_autocast_enabled(kind)]
 
     def before_batch(self, learn: Loop) -> None:
@@ -112,6 +112,8 @@ class RollbackGuard(Guard):
     def around_predict(self, learn: Loop, run: Callable[[], None]) -> None:
         if not self.stats or not (learn.training or learn.model.training):
             return run()
+        if not self.before:
+            self.before, self.after = ([stat.clone() for stat in self.stats] for _ in range(2))
         copy_all(self.before, self.stats)
         try:
             run()

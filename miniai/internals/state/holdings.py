@@ -230,7 +230,8 @@ class Snapshot(ExitStack):
             tensors = [item for item in items if isinstance(item, Tensor) and is_dense(item)]
             self.state, values = deepcopy((capture(holdings), [tensor.detach() for tensor in tensors]))
             self.values = {tensor: (tensor.data, value) for tensor, value in zip(tensors, values)}
-        self.callback(self.restore)
+        self.is_back = False
+        self.callback(lambda: self.is_back or self.restore())
         self.callback(self.restore)
         for reader in readers:
             if isinstance(reader, DataLoader) and reader.persistent_workers:
@@ -246,10 +247,12 @@ class Snapshot(ExitStack):
 
     def restore(self) -> None:
         "Put everything back."
+        self.is_back = False
         for container, saved in self.contents:
-            refill(container, saved)
+            if container or saved:
+                refill(container, saved)
         for tensor, (data, value) in self.values.items():
-            if len({(t.device, t.dtype, t.shape, t.stride()) for t in (tensor, data)}) > 1:
+            if tensor.data_ptr() != data.data_ptr() or tensor.shape != data.shape:
                 tensor.grad, tensor.data = None, data
             if not torch.equal(tensor, value):
                 tensor.detach().copy_(value)
@@ -258,3 +261,4 @@ class Snapshot(ExitStack):
         if "model" in self.state:
             restore(self.holdings, self.state)
         set_random_state(self.holdings, self.state["random"])
+        self.is_back = True
