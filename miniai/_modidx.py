@@ -430,6 +430,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'miniai/internals/data/columns.py'),
                                                'miniai.internals.data.columns._copy_of': ( 'internals/data/columns.html#_copy_of',
                                                                                            'miniai/internals/data/columns.py'),
+                                               'miniai.internals.data.columns._decode': ( 'internals/data/columns.html#_decode',
+                                                                                          'miniai/internals/data/columns.py'),
                                                'miniai.internals.data.columns._from_arrow': ( 'internals/data/columns.html#_from_arrow',
                                                                                               'miniai/internals/data/columns.py'),
                                                'miniai.internals.data.columns._from_numbers': ( 'internals/data/columns.html#_from_numbers',

@@ -76,11 +76,15 @@ def _directly(model: nn.Module, source: Any) -> Any:
         for module in training:
             module.training = mode
 
-    with Waiting("Predicting", len(source)) as stack:
-        stack.callback(switch, True)  # Twice, in case Ctrl-C cuts one short
-        stack.callback(switch, True)
+    try:
         switch(False)
-        return joined([to_cpu(model(to_device(rows, device))) for rows in Waiting.counted(source)])
+        with Waiting("Predicting", len(source)):
+            found = [to_cpu(model(to_device(rows, device))) for rows in Waiting.counted(source)]
+        switch(True)
+    except BaseException:  # Even Ctrl-C in the line above
+        switch(True)
+        raise
+    return joined(found)
 
 
 def infer(learn: BaseLearner, inputs: object, bs: int = 256) -> Any:

@@ -67,6 +67,8 @@ class MomentumCB(KeptGrads, TrainCB):
     "Momentum, by keeping the share `mom` of the gradients after each step instead of clearing them."
 
     def __init__(self, n_inp: int = 1, mom: float = 0.85) -> None:
+        if not isinstance(n_inp, int) or not n_inp:
+            raise TypeError(f"MomentumCB's first argument is the number of inputs. Did you mean mom={n_inp}?")
         self.n_inp, self.mom = n_inp, mom
 
     def zero_grad(self, learn: Any) -> None:

@@ -6,6 +6,7 @@
 __all__ = ['Reader', 'stack_column', 'table_reader', 'read_all', 'transform_reader']
 
 # %% ../../../nbs/internals/data/02_columns.ipynb #6678b18d
+import io
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -112,6 +113,14 @@ def read_all(read: Reader, n_rows: int, budget: int) -> dict[str, Any] | None:
     return {name: columns[name] for name in first}
 
 # %% ../../../nbs/internals/data/02_columns.ipynb #726887fa
+def _decode(feature: Any, stored: dict[str, Any] | None) -> Any:
+    if stored and (stored["bytes"] or b"").startswith(b"\x89PNG") and not feature.mode:
+        (image := Image.open(io.BytesIO(stored["bytes"]), formats=["PNG"])).load()
+        if not any(word in key.lower() for key in map(str, image.info) for word in ("exif", "xmp")):
+            return image  # Looking for its format and its rotation would take as long as reading it
+    return stored and feature.decode_example(stored)
+
+
 def _copy_of(image: Any) -> Any:
     twin = image.copy()
     twin.format, twin.filename = image.format, getattr(image, "filename", "")
@@ -126,15 +135,20 @@ def transform_reader(ds: Any, budget: int) -> Reader:
     if not names or ds.format["columns"] != ds.column_names:
         return ds.__getitem__
     transform, plain = ds.format["format_kwargs"]["transform"], ds.with_format(None)
-    others, images = plain.remove_columns(names), {name: plain.select_columns([name]) for name in names}
+    others, images = (
+        plain.remove_columns(names),
+        {name: plain.select_columns([name]).with_format("arrow") for name in names},
+    )
+    features = ds.features
     kept: dict[tuple[str, int], Image.Image] = {}
 
     def decoded(name: str, indices: list[int]) -> list[Image.Image]:
         nonlocal budget
         found = {place: _copy_of(kept[name, i]) for place, i in enumerate(indices) if (name, i) in kept}
         missing = {place: i for place, i in enumerate(indices) if place not in found}
-        for (place, i), image in zip(missing.items(), images[name][list(missing.values())][name] if missing else ()):
-            found[place] = image
+        stored = images[name][list(missing.values())][name].to_pylist() if missing else []
+        for (place, i), each in zip(missing.items(), stored):
+            found[place] = image = _decode(features[name], each)
             if image is not None and not getattr(image, "is_animated", False):
                 budget -= image.width * image.height * (1 if image.mode == "L" else 4) + 2000
                 if budget >= 0:
