@@ -105,7 +105,13 @@ class _Record(Callback):
 
 
 def _recorded(learn: BaseLearner, batch: object, order: float) -> _Record:
-    look(learn, [map_tensors(Tensor.clone, batch)], record := _Record(order), weights=True)
+    try:
+        look(learn, [map_tensors(Tensor.clone, batch)], record := _Record(order), weights=True)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:160]}"
+        raise ValueError(
+            f"The exporter cannot follow this code. Does it use NumPy, or branch on a value? {cause}"
+        ) from error
     return record
 
 # %% ../nbs/tools/05_export.ipynb #d9d2b67c
@@ -157,9 +163,9 @@ def export(learn: BaseLearner, path: str | Path) -> None:
     )
     try:
         record = _recorded(learn, batch, Order.FIRST)
-    except Exception as error:
+    except ValueError as error:
         record, prepare = _recorded(learn, batch, Order.LAST), None
-        stage = f"after your batch transforms, which could not be exported ({str(error).splitlines()[0][:200]})"
+        stage = f"after your batch transforms, which could not be exported ({type(error.__cause__).__name__})"
     shapes = " and ".join(
         f"{name}: {a.dtype} shaped {('rows', *a.shape[1:])}".replace("'", "") for name, a in record.inputs.items()
     )

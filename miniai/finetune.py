@@ -130,7 +130,7 @@ def fine_tune(
     opt_func: Handler = optim.AdamW,
     cbs: object = None,
 ) -> None:
-    "Fit `head` to the features of the pretrained model around it, and then train all of it for `n_epochs`."
+    "Fit `head` to the features of the pretrained model around it, then train all that is not frozen for `n_epochs`."
     heads = [head] if isinstance(head, nn.Module) else list(head)
     new = [module for part in heads for module in part.modules()]
     if not new or not set(new) <= set(learn.model.modules()):

@@ -6,7 +6,7 @@
 __all__ = ['class_name', 'show_image_batch', 'chosen_loader', 'capture_preds', 'infer', 'summary', 'CapturePreds']
 
 # %% ../nbs/tools/02_inspection.ipynb #aa9c2734
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from .callbacks import Callback, Order
-from .core import attributes, device_of, is_labels, tensors_in, to_cpu, to_device
+from .core import attributes, device_of, is_labels, tensors_in, to_cpu, to_device, tool_seed
 from .internals.data.inputs import new_batches, raw_batches
 from .internals.data.rows import Mapped, Rows, fetcher, known_length, valid_loader
 from .internals.display.bars import Table, Waiting
@@ -58,6 +58,9 @@ def chosen_loader(learn: BaseLearner, dl: object) -> Any:
     "`dl`, or the validation loader if that is None."
     if dl is None and valid_loader(learn.dls) is None:
         raise ValueError("There is no validation loader to look at. Pass another as dl=.")
+    is_rows = isinstance(dl, torch.utils.data.Dataset) and not isinstance(dl, Iterable)
+    if is_rows or (isinstance(dl, tuple) and all(isinstance(item, Tensor) for item in dl)):
+        raise TypeError("dl must give batches. Pass DataLoader(rows, batch_size), or a list of batches.")
     return rereadable(learn.dls.valid) if dl is None else dl
 
 
@@ -94,6 +97,7 @@ def infer(learn: BaseLearner, inputs: object, bs: int = 256) -> Any:
     source, no_targets = raw_batches(inputs, prepare, bs) or new_batches(inputs, dl, bs, dtype)
 
     if isinstance(inputs, Tensor) and n_inputs(learn) == 1 and isinstance(fetcher(dl), Rows) and is_inert(learn):
+        tool_seed()  # As a twin would, so that later tools draw the same either way
         return _directly(learn.model, source)
 
     def labelled(batch: object) -> object:

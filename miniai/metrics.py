@@ -16,7 +16,7 @@ from .internals.data.rows import known_length
 from .internals.display.bars import format_value
 from .internals.engine import is_training
 from .internals.engine.batches import n_rows
-from .internals.engine.losses import Weigher, loss_value, record_of, scores
+from .internals.engine.losses import Weigher, loss_setting, loss_value, record_of, scores
 from miniai.internals.engine.scoring import (
     FunctionMetric,
     Perplexity,
@@ -61,6 +61,10 @@ class MetricsCB(Callback):
         self._tracked = [m for m in given if isinstance(m, Tracked)]
         self._direct = [m for m in given if not (can_wait(m) or isinstance(m, Tracked | Perplexity))]
         self._losses = [self.loss, *(m for m in given if isinstance(m, Perplexity))]
+        if self._losses[1:] and loss_setting(learn.loss_func, "label_smoothing"):
+            raise ValueError(
+                "perplexity comes from the loss, which label smoothing raises. Use torcheval's Perplexity."
+            )
         self._queue = Queue(queued, self._rules) if queued else None
 
     def after_batch(self, learn: BaseLearner) -> None:

@@ -27,7 +27,7 @@ from .internals.data.rows import Rows, batches, fetcher, is_hugging_face, is_pla
 from .internals.display.bars import Waiting, format_seconds
 from .internals.engine.plan import batches_per_step
 from .internals.engine.spelling import EVENTS
-from .internals.state.twin import rehearsal, rereadable
+from .internals.state.twin import in_tools, rehearsal, rereadable
 from .loop import BaseLearner, DeviceCB
 from .speedups import CompileCB, MixedPrecision, fast_dtype
 
@@ -166,12 +166,14 @@ class Profile:
     slowest_callback: str | None
     gains: dict[str, float]  # For each line that helped, how many times as fast it was
     tried: int
+    untimed: list[str]  # The callbacks that a twin does not run in full
 
     def __repr__(self) -> str:
         epoch = f", and an epoch's training about {format_seconds(self.epoch_seconds)}" if self.epoch_seconds else ""
         lines = [f"A batch takes {1000 * self.batch_seconds:.3g} ms{epoch}."]
         lines += [f"  {part:10}{share:4.0%} {'#' * round(40 * share)}" for part, share in self.shares.items()]
         lines += [f"The slowest callback is {self.slowest_callback}."] * bool(self.slowest_callback)
+        lines += [f"Not timed: {', '.join(self.untimed)}."] * bool(self.untimed)
         lines += [f"Memory peaks at about {self.peak_memory / 1e6:,.1f} MB."] if self.peak_memory else []
         lines += [f"{gain:.1f} times as fast with: {line}" for line, gain in self.gains.items()]
         return "\n".join(
@@ -189,5 +191,12 @@ def profile(learn: BaseLearner) -> Profile:
         device = next((torch.device(cb.device) for cb in learn.cbs if isinstance(cb, DeviceCB)), device_of(learn.model))
         tried = {line: _gain(learn, change) for line, change in _remedies(learn, shares, device)}
         gains = dict(sorted(((line, gain) for line, gain in tried.items() if gain > 1.1), key=lambda pair: -pair[1]))
+        untimed = [
+            type(cb).__name__ + ".after_batch" * in_tools(cb)
+            for cb in learn.cbs
+            if not in_tools(cb) or handlers([cb], "after_batch")
+        ]
         slowest = max(cbs, key=cbs.__getitem__, default=None)
-        return Profile(shares, total, n_batches and n_batches * total, _peak_memory(learn), slowest, gains, len(tried))
+        return Profile(
+            shares, total, n_batches and n_batches * total, _peak_memory(learn), slowest, gains, len(tried), untimed
+        )

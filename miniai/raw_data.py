@@ -9,7 +9,7 @@ __all__ = ['IMAGENET', 'split_rows', 'PictureSet', 'picture_set', 'from_folder',
 import re
 import warnings
 from collections.abc import Hashable, Sequence
-from itertools import compress, pairwise
+from itertools import combinations, compress, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -43,27 +43,43 @@ def _loaders(train: Any, valid: Any, batch_size: int, kwargs: dict[str, Any]) ->
     return get_dls(train, valid if len(valid) else None, batch_size, **{"drop_last": alone} | kwargs)
 
 # %% ../nbs/training/12_raw_data.ipynb #03979bb5
-_ENDINGS = re.compile(r"\.(jpe?g|jfif|png|gif|bmp|tiff?|webp|p[pgbn]m|avif|hei[cf])", re.IGNORECASE)
+_ENDINGS = re.compile(r"|\.(jpe?g?|jfif|png|gif|bmp|tiff?|webp|p[pgbn]m|avif|hei[cf])", re.IGNORECASE)
 
 
 def _pictures(folder: Path) -> list[tuple[str, Path]]:
     found = [path.relative_to(folder) for child in folder.iterdir() for path in (child, *child.rglob("*"))]
     found = [p for p in found if _ENDINGS.fullmatch(p.suffix) and not any(part[0] == "." for part in p.parts)]
     return [
-        (path.parts[0] if path.parts[1:] else "", folder / path) for path in sorted(found) if (folder / path).is_file()
+        (p.parts[0] if p.parts[1:] and p.suffix else "", folder / p) for p in sorted(found) if (folder / p).is_file()
     ]
 
 
-def _splits(root: Path) -> list[list[tuple[str, Path]]]:
+def _usual_splits(root: Path) -> list[Path]:
     found = {child.name.lower(): child for child in root.iterdir() if child.is_dir()}
-    splits = {name: _pictures(found[name]) for name in ("train", "valid", "val", "validation", "test") if name in found}
-    splits = {name: files for name, files in splits.items() if any(label for label, _ in files)}  # Or it is a class
-    chosen = list(splits.values())[:2] if "train" in splits else [_pictures(root)]
-    if not any(label for label, _ in chosen[0]):
-        raise ValueError(f"There are no pictures in folders inside {root}. Give each class a folder, named after it.")
+    names = [name for name in ("train", "valid", "val", "validation", "test") if name in found]
+    if (splits := [found[name] for name in names if any(label for label, _ in _pictures(found[name]))])[:1] == [
+        found.get("train")
+    ]:
+        return splits[:2]  # With no folders inside it, `train` is a class
+    inner = [{sub.name for sub in child.iterdir() if sub.is_dir() and sub.name[0] != "."} for child in found.values()]
+    if any(len(a & b) > 1 for a, b in combinations(inner, 2)):
+        raise ValueError(
+            f"The folders in {root} hold folders of the same names, so they may be splits and not classes. "
+            "Name them with train= and valid= or, if they are classes, pass train='.'."
+        )
+    return [root]
+
+
+def _splits(root: Path, train: str | None, valid: str | None) -> list[list[tuple[str, Path]]]:
+    folders = [root / name for name in (train or "train", valid) if name] if train or valid else _usual_splits(root)
+    chosen = [*map(_pictures, folders)]
+    if len(classes := {label for label, _ in chosen[0] if label}) < 2:
+        raise ValueError(
+            f"{folders[0]} should have a folder of pictures for each class, and has {sorted(classes) or 'none'}."
+        )
     if strays := [path for files in chosen for label, path in files if not label]:
         warnings.warn(
-            f"{len(strays)} pictures, such as {strays[0]}, are in no class's folder and are left out.", stacklevel=4
+            f"{len(strays)} files, such as {strays[0]}, have no class or no ending, and are left out.", stacklevel=4
         )
     return [[(label, path) for label, path in files if label] for files in chosen]
 
@@ -90,7 +106,7 @@ class PictureSet(RowSet):
             to_device([*map(torch.from_numpy, self.prepare.factors())], columns[0].device),
         )
         if self.augment:
-            images = torch.stack([self.augment(image) for image in images / 255]) * 255
+            images = torch.cat([self.augment(image) for image in (images / 255).split(1)]) * 255
         return [images.mul_(scale).add_(shift), columns[1]]
 
     def as_rows(self) -> Rows | None:
@@ -125,27 +141,28 @@ def from_folder(
     valid_pct: float = 0.2,  # The share of each class to hold out, if the folder is not split already
     seed: int = 0,
     *,
+    train: str | None = None,  # The folders of the two splits, if they have other names
+    valid: str | None = None,
     normalize: Any = None,  # "imagenet", or the channels' (means, spreads); otherwise pixels run from 0 to 1
-    augment: Handler | None = None,  # Called on each training image, as a tensor from 0 to 1
+    augment: Handler | None = None,  # Called on each training image, as a batch of one, from 0 to 1
     memory_budget: int = MEMORY_BUDGET,  # The most bytes of each split to keep in memory
     **kwargs: Any,  # Passed to `get_dls`
 ) -> Any:
     "Loaders for a folder that has a folder of pictures for each class."
-    train, *valid = _splits(Path(path).expanduser())
-    numbers = {name: i for i, name in enumerate(sorted({label for label, _ in train}))}
-    if not valid:
-        is_valid = split_rows(np.array([numbers[label] for label, _ in train]), valid_pct, seed)
-        train, *valid = (list(compress(train, side)) for side in (~is_valid, is_valid))
-    if unknown := [path for label, path in valid[0] if label not in numbers]:
+    splits = _splits(Path(path).expanduser(), train, valid)
+    numbers = {name: i for i, name in enumerate(sorted({label for label, _ in splits[0]}))}
+    if len(splits) == 1:
+        is_valid = split_rows(np.array([numbers[label] for label, _ in splits[0]]), valid_pct, seed)
+        splits = [list(compress(splits[0], side)) for side in (~is_valid, is_valid)]
+    if unknown := [path for label, path in splits[1] if label not in numbers]:
         raise ValueError(
             f"{unknown[0]} is in a class that has no training pictures. Those that do are {list(numbers)}."
         )
-    if not (normalize in (None, "imagenet") or np.shape(normalize) == (2, 3)):
-        raise ValueError(f"normalize is 'imagenet', or three means and three spreads, not {normalize!r}.")
-    prepare = Pictures(size, *np.array(IMAGENET if normalize == "imagenet" else normalize or ()).tolist())
+    statistics = IMAGENET if str(normalize) == "imagenet" else () if normalize is None else normalize
+    prepare = Pictures(size, *np.atleast_1d(statistics).tolist())
     sets = [
         PictureSet([path for _, path in files], [numbers[label] for label, _ in files], prepare, memory_budget, tfm)
-        for files, tfm in ((train, augment), (valid[0], None))
+        for files, tfm in zip(splits, (augment, None))
     ]
     dls = cls(*_loaders(sets[0], sets[1], batch_size, kwargs))
     dls.prepare, dls.class_names = prepare, list(numbers)
@@ -214,7 +231,9 @@ class _TableNet(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         vectors = [0.3 * embed(inputs[-1][:, i]) for i, embed in enumerate(self.embeddings)]
         features = torch.cat([*(x for x in inputs if x.is_floating_point()), *vectors], 1)
-        return self.layers(features).float() * self.spread + self.mean
+        if (out := self.layers(features).float()).requires_grad:
+            out.register_hook(lambda grad: grad / self.spread**2)
+        return out * self.spread + self.mean
 
 
 def tabular_model(dls: Any, hidden: Sequence[int] = (200, 100)) -> nn.Module:

@@ -10,8 +10,9 @@ import json
 import math
 import platform
 import warnings
-from collections import defaultdict
-from collections.abc import Sequence
+import weakref
+from collections import Counter, defaultdict
+from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -28,7 +29,7 @@ from fastcore.xtras import atomic_save
 from torch import nn
 
 from .callbacks import Callback, Order
-from .checkpoint.fingerprint import as_text
+from .checkpoint.fingerprint import arguments_of, as_text
 from .core import attributes, is_main_process, last_seed
 from .gradients import EMACB
 from .internals.display.bars import Table
@@ -41,6 +42,7 @@ from .tracking import KeepBestCB, Mode
 
 # %% ../nbs/tools/07_runs.ipynb #1a540629
 RUN_FORMAT = 1
+_LATEST: MutableMapping[nn.Module, str] = weakref.WeakKeyDictionary()  # The last record of each model
 
 
 def _settings(learn: BaseLearner) -> dict[str, object]:
@@ -53,7 +55,7 @@ def _settings(learn: BaseLearner) -> dict[str, object]:
         "epochs": learn.plan.n,
         "steps": learn.plan.steps,
         "valid_every": learn.plan.every,
-        "callbacks": [type(cb).__name__ for cb in shaping],
+        "callbacks": [f"{type(cb).__name__}({arguments_of(cb)})".replace("(present)", "") for cb in shaping],
     }
 
 
@@ -93,6 +95,7 @@ class RunCB(Callback):
         self.file, now = self.folder / f"{learn.plan.run or uuid4().hex}.json", datetime.now(UTC).isoformat()
         versions = {"python": platform.python_version(), "torch": torch.__version__, "miniai": version("miniai")}
         self._record = {"format": RUN_FORMAT, "seed": last_seed(), "versions": versions, "started": now, "seconds": 0.0}
+        self._record["continues"], _LATEST[learn.model] = _LATEST.get(learn.model), self.file.stem
         with suppress(OSError, *_DAMAGE):
             self._record |= _read(self.file)
         better = {name: direction(learn.metrics.all_metrics, name) for name in learn.metrics.all_metrics}
@@ -165,21 +168,32 @@ def _score(record: dict[str, Any], metric: str) -> object:
     return rows[-1].get(metric) if rows and record["status"] in ("finished", "stopped") else None
 
 
-def _groups(folder: Path, metric: str, notes: list[str]) -> dict[str, list[dict[str, Any]]]:
-    groups: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+def _records(folder: Path, notes: list[str]) -> list[dict[str, Any]]:
+    found = {}
     for path in sorted(folder.glob("*.json")):
         try:
-            record = _read(path)
+            found[path.stem] = _read(path)
         except _DAMAGE as error:
             notes.append(f"{path} is damaged, and is left out: {error}")
-            warnings.warn(notes[-1], stacklevel=3)
-            continue
-        if isinstance(_score(record, metric), int | float):
+            warnings.warn(notes[-1], stacklevel=4)
+    outdated = [(record["name"], record.get("continues")) for record in found.values()]
+    return [record for stem, record in found.items() if (record["name"], stem) not in outdated]
+
+
+def _groups(folder: Path, metric: str, notes: list[str]) -> dict[str, list[dict[str, Any]]]:
+    groups: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    records = _records(folder, notes)
+    kind = "eval" if any(row["train"] == "eval" for record in records for row in record["history"]) else "train"
+    for record in records:
+        if isinstance(_score(record, metric), int | float) and _scored(record)[-1]["train"] == kind:
             groups[record["name"]][repr([record.get("seed"), record["history"]])] = record
         else:
-            notes.append(f"A run of {record['name']!r} is left out: it is {record['status']}, with no final {metric}.")
+            notes.append(f"A run of {record['name']!r} is left out: {record['status']}, with no final {kind} {metric}.")
     if not groups:
-        raise ValueError(" ".join([f"There is no finished run with the metric {metric!r} in {folder}.", *notes[:3]]))
+        known = sorted({name for record in records for name in record["better"]})
+        raise ValueError(
+            " ".join([f"There is no finished run with {metric!r} in {folder}, whose metrics are {known}.", *notes[:3]])
+        )
     return {name: list(records.values()) for name, records in groups.items()}
 
 # %% ../nbs/tools/07_runs.ipynb #38b41293
@@ -244,4 +258,5 @@ def compare_runs(folder: str | Path = "runs", metric: str = "loss", mode: Mode =
                 "differs": ", ".join(f"{key}={values[key][name]}" for key in differing),
             }
         )
-    return Comparison(rows, metric, {name: groups[name] for name in names}, list(dict.fromkeys(notes)))
+    notes = [note if n == 1 else f"{note} ({n} such runs)" for note, n in Counter(notes).items()]
+    return Comparison(rows, metric, {name: groups[name] for name in names}, notes)

@@ -69,10 +69,10 @@ class MixedPrecision(Callback):
             run()
         finally:
             learn.loss = loss
-        scale = self.scaler.get_scale()
         self.scaler.unscale_(SimpleNamespace(param_groups=[{"params": learn.params()}]))
         self.scaler.update()
-        self._overflowed = self.scaler.get_scale() < scale
+        before, self._scale = self._scale, self.scaler.get_scale()  # The one wait that this callback adds
+        self._overflowed = self._scale < before
 
     def before_step(self, learn: BaseLearner) -> None:
         if self._overflowed:
@@ -86,6 +86,7 @@ class MixedPrecision(Callback):
         self._scaler_state = state["scaler"]
         if self.scaler and self._scaler_state:
             self.scaler.load_state_dict(self._scaler_state)
+        self._scale = self.scaler.get_scale() if self.scaler else 1.0
 
 # %% ../nbs/scale/02_speedups.ipynb #b3b360bd
 class CompileCB(Callback):

@@ -95,12 +95,22 @@ def test_tools():
         learn.show_image_batch()
         found = [learn.infer(X), learn.capture_preds(inps=True), learn.interpret().confusion, len(learn.check())]
         found += [learn.lr_find(plot=False).suggestion, learn.summary().rows[-1]["parameters"]]
+        found += [learn.validate()["accuracy"], learn.profile().epoch_seconds > 0]
         with ai.preserved(learn):
             learn.fit(cbs=ai.LRFinderCB())
         return found, fitted(learn)
 
     for trained in 0, 1:
         on_both(partial(job, trained))
+
+
+def test_fine_tune_and_export():
+    def job(device):
+        (learn := learner(ai.DeviceCB(device))).fine_tune(1, learn.model[3])
+        learn.export("model.onnx")
+        return ai.load_predictor("model.onnx").predict_proba(X)
+
+    on_both(job)
 
 
 def test_resume_on_either_device():
@@ -172,7 +182,8 @@ def test_resident_data():
     on_both(lambda device: fitted(learner(through_numpy, ai.DeviceCB(device))))
 
     with patch("miniai.loop.to_device", lambda batch, device: batch):  # So the loader alone has to bring them
-        (learn := learner(ai.DeviceCB())).fit()
+        (learn := learner(ai.DeviceCB())).fit(steps=8)
+        learn.fit()
     assert next(iter(learn.dl))[0].is_cpu
 
 

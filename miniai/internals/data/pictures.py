@@ -32,6 +32,7 @@ _TURNS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}  # From EXIF's numbers to Pi
 
 
 def _square(image: Image.Image, size: int) -> np.ndarray:
+    image.load()  # Which turns a TIFF, and drops its note
     turn, image = _TURNS.get(image.getexif().get(274, 1)), _as_rgb(image)
     image = image.reduce(2 ** min(3, max(0, (min(image.size) // size).bit_length() - 1)))
     image = ImageOps.fit(image, (size, size), Image.Resampling.BILINEAR)
@@ -46,6 +47,8 @@ def read_picture(item: Any, size: int) -> np.ndarray:
         with Image.open(Path(item).expanduser()) as image:
             image.draft(None, (size, size))
             return _square(image, size)
+    except IsADirectoryError:
+        raise ValueError(f"{item} is a folder. Pass a list of the files in it.") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"Cannot read the picture {item}: {error}. Replace that file, or remove it.") from None
 
@@ -62,6 +65,15 @@ class Pictures:
     mean: Sequence[float] = (0, 0, 0)
     std: Sequence[float] = (1, 1, 1)
     expects = "pictures: paths, PIL images or arrays of bytes"
+
+    def __post_init__(self) -> None:
+        if (
+            not isinstance(self.size, int)
+            or self.size < 1
+            or np.shape([self.mean, self.std]) != (2, 3)
+            or not all(self.std)
+        ):
+            raise ValueError(f"size is one whole number, and normalize is three means and three spreads, not {self}.")
 
     def read(self, items: Sequence[object]) -> Iterator[np.ndarray]:
         "The bytes of each of `items`."

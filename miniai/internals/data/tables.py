@@ -16,10 +16,10 @@ import numpy as np
 # %% ../../../nbs/internals/data/07_tables.ipynb #5dfe7084
 def _words(column: Any) -> Any:
     names = {
-        value: str(int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else value)
+        value: str(int(value) if isinstance(value, float | np.number | bool | np.bool_) and value % 1 == 0 else value)
         for value in column.dropna().unique()
     }
-    return column.astype(object).map(names).where(column.notna(), "")
+    return column.astype(object).map({value: name.strip() for value, name in names.items()}).where(column.notna(), "")
 
 
 def _numbers(column: Any) -> np.ndarray:
@@ -57,12 +57,17 @@ def refuse_numbers_as_text(column: Any) -> None:
 def is_category(column: Any) -> bool:
     "Whether a `column` that you did not name in `cat` or `cont` is a category."
     values, kind = column.dropna(), column.dtype.kind
-    if kind in "mM":
-        raise ValueError(f"The column {column.name!r} holds dates. Replace it with numbers, such as its .dt.month.")
+    if kind in "mM" or (kind == "O" and values.astype(str).str.match(r"\d{1,4}([-/.])\d\d?\1\d{2,4}\b").mean() > 0.9):
+        raise ValueError(
+            f"The column {column.name!r} holds dates. Use pd.to_datetime, and take parts such as .dt.month."
+        )
     if kind not in "iufb" and column.dtype != "category":
         refuse_numbers_as_text(column)
     is_serial = (
-        kind in "iu" and values.is_unique and (values.is_monotonic_increasing or np.ptp(values) < 2 * len(values))
+        kind in "iuf"
+        and values.is_unique
+        and not (values % 1).any()
+        and (values.is_monotonic_increasing or np.ptp(values) < 2 * len(values))
     )
     if len(values) >= 20 and (is_serial or (kind not in "iuf" and values.nunique() > 0.9 * len(values))):
         raise ValueError(
@@ -114,5 +119,8 @@ class Columns:
             gaps = np.isnan(values := _numbers(df[name]))
             numbers += [(np.where(gaps, median, values) - mean) / spread, *[gaps] * is_marked]
         for name, words in self.cat:
-            codes.append(_words(df[name]).map(dict(zip(words, count(1)))).fillna(0))
+            known = {
+                str(int(word)): code for code, word in enumerate(words, 1) if word.isdecimal()
+            }  # "01" may be read as 1
+            codes.append(_words(df[name]).map(known | dict(zip(words, count(1)))).fillna(0))
         return [np.stack(some, 1).astype(kind) for some, kind in ((numbers, np.float32), (codes, np.int64)) if some]

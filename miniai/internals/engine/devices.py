@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -22,6 +22,7 @@ from ...callbacks import declared
 from ...core import attributes, def_device, device_of, tensors_in, to_device
 from ..data.rows import FastLoader, Rows, fetcher
 from . import Loop
+from .plan import Laps
 
 # %% ../../../nbs/internals/engine/11_devices.ipynb #979c813f
 def place(learn: Loop, device: str | torch.device) -> None:
@@ -44,6 +45,8 @@ def _room(device: torch.device) -> int:
 
 def loader_for(dl: Any, device: str | torch.device) -> Any:
     "`dl`, or a copy of it that brings its batches to `device` more quickly."
+    if isinstance(dl, Laps):
+        dl.adapt = partial(loader_for, device=device)
     rows, device = fetcher(dl), torch.device(device)
     if device.type == "cpu" or type(dl) not in (DataLoader, FastLoader) or dl.persistent_workers:
         return dl

@@ -49,6 +49,8 @@ class _WatchShapes(TorchFunctionMode):
                     f"{tuple(args[1].shape)}, which do not pair up one to one. Give them the same shape, with "
                     "squeeze(-1) or unsqueeze(-1); or, for class labels, use loss_func=F.cross_entropy."
                 )
+        if func is F.cross_entropy and args[0].shape[1:2] == (1,):
+            raise ValueError("cross_entropy got one score for each row, so it is always 0. Give it one for each class.")
         return func(*args, **kwargs or {})
 
 
@@ -90,6 +92,8 @@ def _hints(learn: Loop, error: Exception) -> Iterator[str]:
     if isinstance(error, torch.OutOfMemoryError) or re.search("out of memory|can't allocate memory", str(error)):
         error.add_note(hint := _memory_hint(learn))
         yield hint  # Colab does not show notes
+    if "classes" in attributes(learn.dls) and re.search("pair up|one score for each row", str(error)):
+        yield "from_df goes by the target's type. Use astype(float) for a number, and astype('category') for a class."
     if "more than 1 value per channel" in str(error):
         yield f"Batch {learn.iter} has one row, and BatchNorm needs more. Pass drop_last=True to the training loader."
     if isinstance(error, TypeError | AttributeError) and scores(learn.preds) is not learn.preds:

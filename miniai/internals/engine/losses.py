@@ -14,11 +14,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...callbacks import Handler
-from ...core import is_labels, preset, tensors_in, widen
+from ...core import attributes, is_labels, preset, tensors_in, widen
 from . import Loop, Parts, Record
 from .batches import is_records, n_rows, split_batch
 
@@ -105,6 +106,25 @@ def loss_value(learn: Loop) -> float | Tensor:
     return loss.item() if loss.is_cpu else loss.detach()
 
 # %% ../../../nbs/internals/engine/03_losses.ipynb #2d052c8a
+@torch.no_grad()
+def _skips_first_label(learn: Loop, length: int, n_classes: int) -> bool:
+    parts = split_batch(learn)
+    if (
+        "dispatch" not in attributes(learn)
+        or learn.replaces("get_loss")
+        or model_loss(learn, parts) is not None
+        or is_torch_loss(learn.loss_func)
+        or length < 2
+    ):
+        return False
+    if not (len(parts.targets) == 1 and isinstance(other := parts.targets[0], Tensor)):
+        return False
+    (other := other.clone())[:, 0] = (other[:, 0].clamp_min(0) + 1) % n_classes
+    return all(
+        torch.equal(*pair) for pair in zip(tensors_in(learn.loss_func(learn.preds, other)), tensors_in(learn.loss))
+    )
+
+
 def _token_layout(learn: Loop, labels: Tensor, counted: Tensor) -> str:
     out, loss = scores(learn.preds), float(loss_value(learn))
     if not (isinstance(out, Tensor) and out.ndim == 3 and out.shape[:2] == labels.shape):
@@ -113,6 +133,8 @@ def _token_layout(learn: Loop, labels: Tensor, counted: Tensor) -> str:
     shifted = F.cross_entropy(out.flatten(0, 1), F.pad(labels[:, 1:], (0, 1), value=-100).flatten()).item()
     last = F.cross_entropy(out.flatten(0, 1), labels.flatten()).item()
     if np.isclose(loss, shifted, rtol=1e-3, equal_nan=True) and not abs(loss - last) < abs(loss - shifted):
+        return "next"
+    if not np.isclose(loss, last, rtol=1e-5) and _skips_first_label(learn, labels.shape[1], out.shape[2]):
         return "next"
     is_first = out.shape[1] == out.shape[2] and abs(loss - F.cross_entropy(out, labels).item()) < abs(loss - last)
     return "first" if is_first else "last"

@@ -16,7 +16,7 @@ import numpy as np
 from fastcore.imports import noop
 from torch import Tensor
 
-from ...callbacks import declared
+from ...callbacks import Handler, declared
 from ...core import map_tensors
 from ..data.rows import batches, for_pass, known_length
 from .optimizers import groups_of
@@ -68,12 +68,13 @@ class Laps:
 
     def __init__(self, learn: Any) -> None:
         self.learn, self.before_lap, self.source = learn, noop, iter(list[object]())
+        self.adapt: Handler = noop  # Lets `DeviceCB` speed up the loader
         self.number, self.read, self.served = -1, 0, 0  # The lap's pass number, its batches so far, and the fit's
 
     def seek(self, number: int, read: int, served: int) -> None:
         "Start the lap that has the pass `number`, after its first `read` batches."
         self.number, self.read, self.served = number, read, served
-        self.source = batches(for_pass(self.learn.dls.train, number), read) if number >= 0 else self.source
+        self.source = batches(self.adapt(for_pass(self.learn.dls.train, number)), read) if number >= 0 else self.source
 
     def _places(self) -> range:
         plan, epoch, size = self.learn.plan, self.learn.epoch, int(batches_per_step(self.learn))
