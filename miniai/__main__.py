@@ -23,7 +23,7 @@ from .learner import MomentumLearner
 from .loop import DeviceCB
 from .metrics import MetricsCB
 from .progress import ProgressCB
-from .speedrun import RECIPES, mirrored_scores, speedrun
+from .speedrun import RECIPES, mirrored_scores, speedrun, usual_recipe
 from .training import accuracy
 
 # %% ../nbs/reference/06_demo.ipynb #208383c9
@@ -42,7 +42,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--epochs", type=_positive, default=5, help="epochs to train for (default: 5)")
-    length.add_argument("--speedrun", choices=list(RECIPES), nargs="?", const="quick", help="train a CNN for speed")
+    length.add_argument(
+        "--speedrun", choices=list(RECIPES), nargs="?", const=usual_recipe(), help="train a CNN for speed"
+    )
     parser.add_argument("--out", type=Path, help="the folder for the plots (default: a new one in runs/)")
     return parser
 

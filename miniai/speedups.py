@@ -35,7 +35,7 @@ class MixedPrecision(Callback):
     order = Order.PRECISION
     scaler: Any = None
     _scaler_state: dict[str, object] = {}
-    _overflowed = False
+    _overflowed, _scale = False, 1.0
 
     def __init__(self, dtype: torch.dtype | None = None, *, n_inp: int = 1) -> None:
         if dtype not in (None, torch.float16, torch.bfloat16, torch.float32):

@@ -16,7 +16,11 @@ import numpy as np
 # %% ../../../nbs/internals/data/07_tables.ipynb #5dfe7084
 def _words(column: Any) -> Any:
     names = {
-        value: str(int(value) if isinstance(value, float | np.number | bool | np.bool_) and value % 1 == 0 else value)
+        value: str(
+            int(value)
+            if isinstance(value, float | np.floating | bool | np.bool_) and float(value).is_integer()
+            else value
+        )
         for value in column.dropna().unique()
     }
     return column.astype(object).map({value: name.strip() for value, name in names.items()}).where(column.notna(), "")

@@ -85,6 +85,7 @@ def thinned(values: Sequence[float], most: int = 500) -> tuple[np.ndarray, np.nd
 
 # %% ../../../nbs/internals/display/01_bars.ipynb #ec5f1a15
 _SCROLLING = '<div style="max-height:24em;overflow:auto;display:flex;flex-direction:column-reverse"><div>{}</div></div>'
+_STAYING = '<thead style="position:sticky;top:0;background:var(--jp-layout-color0,var(--bs-body-bg,Canvas))">'
 
 
 def in_notebook() -> bool:
@@ -149,7 +150,10 @@ class Display:
         if self.notebook:
             from IPython.display import HTML
 
-            self.mbar.out.update(HTML((_SCROLLING if len(self.rows) > 12 else "{}").format(html_table(self.rows))))
+            table = html_table(self.rows)
+            self.mbar.out.update(
+                HTML(_SCROLLING.format(table.replace("<thead>", _STAYING)) if self.rows[12:] else table)
+            )
 
 # %% ../../../nbs/internals/display/01_bars.ipynb #a48debe6
 class LossPlot:
@@ -234,8 +238,8 @@ class Waiting(ExitStack):
         super().__init__()
         self.title, self.total, self.count, self.due = title, total, 0, monotonic() + 0.5
         self.output: Any = None
-        self.callback(lambda: self in self.current and self.current.remove(self))
         self.current.append(self)
+        self.callback(self.current.remove, self)
 
     @classmethod
     def tick(cls, learn: object = None) -> None:

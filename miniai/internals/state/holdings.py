@@ -231,7 +231,7 @@ class Snapshot(ExitStack):
             self.state, values = deepcopy((capture(holdings), [tensor.detach() for tensor in tensors]))
             self.values = {tensor: (tensor.data, value) for tensor, value in zip(tensors, values)}
         self.is_back = False
-        self.callback(lambda: self.is_back or self.restore())
+        self.callback(lambda: None if self.is_back else self.restore())
         self.callback(self.restore)
         for reader in readers:
             if isinstance(reader, DataLoader) and reader.persistent_workers:
