@@ -54,12 +54,11 @@ class Recipe(NamedTuple):
     lr: float
     heavy_augmentation: bool
     early_pool: bool = False  # Pool after the first convolution, and not after the last
-    share: float = 0.4  # Of the rows, in each epoch
 
 
 RECIPES = {
     "quick": Recipe((16, 32, 64, 128), False, 6, 0.16, False),
-    "light": Recipe((24, 48, 64, 128), False, 7, 0.13, False, early_pool=True, share=0.44),
+    "light": Recipe((24, 48, 64, 128), False, 7, 0.13, False, early_pool=True),
     "long": Recipe((16, 48, 96, 192), True, 23, 0.1, True),
 }
 
@@ -81,7 +80,7 @@ def speedrun(
     )
     learn = Learner(model, dls, loss_func, recipe.lr, ConvMuon, [DeviceCB(), MixedPrecision(dtype), augment])
     decay = OneCycleCB(pct_start=0.02, anneal_strategy="linear", cycle_momentum=False)
-    learn.fit(recipe.epochs, valid=False, cbs=[decay, HardRowsCB(recipe.share), cbs])
+    learn.fit(recipe.epochs, valid=False, cbs=[decay, HardRowsCB(0.4), cbs])
     return learn
 
 
