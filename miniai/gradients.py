@@ -54,10 +54,16 @@ class GradAccumCB(Callback):
 
     def _add(self, learn: BaseLearner) -> None:
         weight = learn.record.weight
+        factor = 1 if learn.record.summed else weight
+        is_exact = type(factor) is int and factor.bit_count() == 1  # One operation then rounds as two would
         for i, param in enumerate(learn.params()):
-            if param.grad is not None:
-                grad, param.grad = _if_counted(weight, param.grad.mul_(1 if learn.record.summed else weight), 0), None
-                self.sums[i] = self.sums[i].to(grad.device).add_(grad) if i in self.sums else grad
+            if (grad := param.grad) is not None:
+                param.grad, total = None, self.sums.get(i)
+                if is_exact and total is not None and total.is_cpu and grad.is_cpu:
+                    total.add_(grad, alpha=int(factor))
+                else:
+                    grad = _if_counted(weight, grad.mul_(factor), 0)
+                    self.sums[i] = grad if total is None else total.to(grad.device).add_(grad)
         self.count, self.weight = self.count + 1, self.weight + weight
         self.last_loss = _if_counted(weight, map_tensors(Tensor.detach, learn.loss), self.last_loss)
 
