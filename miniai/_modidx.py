@@ -668,6 +668,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                   'miniai/internals/engine/batches.py')},
             'miniai.internals.engine.devices': { 'miniai.internals.engine.devices._mention_idle_device': ( 'internals/engine/devices.html#_mention_idle_device',
                                                                                                            'miniai/internals/engine/devices.py'),
+                                                 'miniai.internals.engine.devices._prepare_cpu': ( 'internals/engine/devices.html#_prepare_cpu',
+                                                                                                   'miniai/internals/engine/devices.py'),
                                                  'miniai.internals.engine.devices._room': ( 'internals/engine/devices.html#_room',
                                                                                             'miniai/internals/engine/devices.py'),
                                                  'miniai.internals.engine.devices.following': ( 'internals/engine/devices.html#following',

@@ -25,6 +25,11 @@ from . import Loop
 from .plan import Laps
 
 # %% ../../../nbs/internals/engine/11_devices.ipynb #979c813f
+@cache
+def _prepare_cpu() -> None:
+    torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")  # Freed at once, and never touched
+
+
 def place(learn: Loop, device: str | torch.device) -> None:
     "Move the model, the loss function and the optimizer's state to `device`."
     before, opt = device_of(learn.model), attributes(learn).get("opt")
@@ -34,7 +39,7 @@ def place(learn: Loop, device: str | torch.device) -> None:
     if isinstance(opt, Optimizer) and opt.state and device_of(learn.model) != before:
         opt.load_state_dict(opt.state_dict())
     if torch.device(device).type == "cpu":
-        torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")  # Freed at once, and never touched
+        _prepare_cpu()
 
 # %% ../../../nbs/internals/engine/11_devices.ipynb #a147b149
 def _room(device: torch.device) -> int:
