@@ -7,6 +7,7 @@ format:
     theme: { light: cosmo, dark: darkly }
     css: styles.css
     toc: true
+    html-math-method: mathml
     code-overflow: wrap
     grid: { sidebar-width: 250px, body-width: 1050px, margin-width: 190px, gutter-width: 1rem }
 
