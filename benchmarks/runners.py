@@ -13,9 +13,10 @@ import torch
 import torch.nn.functional as F
 from timing import Run
 from torch import Tensor, nn, optim
-from torcheval.metrics import MulticlassAccuracy
 
 from miniai.learner import DeviceCB, Learner, QuietMetricsCB, TrainCB
+
+from torcheval.metrics import MulticlassAccuracy
 
 LR = 0.01
 

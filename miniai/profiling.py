@@ -98,7 +98,9 @@ def _peak_memory(learn: BaseLearner) -> int | None:
         twin.new_optimizer()
         weights, device = sum(p.nbytes for p in twin.model.parameters()), device_of(twin.model)
         if device.type == "cpu":
-            with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as trace:
+            with torch.profiler.profile(
+                activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True, acc_events=True
+            ) as trace:
                 twin.fit(steps=2, valid=False)
             events = sorted(trace.events(), key=lambda event: event.time_range.start)
             return weights + max(accumulate(event.self_cpu_memory_usage for event in events))

@@ -21,7 +21,7 @@ from miniai import all as ai
 from miniai.core import expect_error
 from miniai.internals.state.holdings import Holdings, random_state, set_random_state
 
-from torcheval.metrics import MulticlassF1Score  # isort: skip
+from torcheval.metrics import MulticlassF1Score
 
 DEVICE = "pretend"
 ai.set_seed(0)

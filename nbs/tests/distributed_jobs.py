@@ -13,10 +13,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn, optim
 from torch.utils.data import DataLoader
-from torcheval.metrics import MulticlassAccuracy
 
 from miniai import all as ai
 from miniai.core import process_rank
+
+from torcheval.metrics import MulticlassAccuracy
 
 FOLDER, WORLD = Path(sys.argv[1]), int(os.environ.get("WORLD_SIZE", 1))
 BS = 16 // WORLD

@@ -14,9 +14,10 @@ import torch
 import torch.nn.functional as F
 from torch import nn, optim
 from torch.utils.data import DataLoader, WeightedRandomSampler
-from torcheval.metrics import MulticlassAccuracy
 
 from miniai import all as ai
+
+from torcheval.metrics import MulticlassAccuracy
 
 
 class Noisy(ai.Dataset):
