@@ -8,10 +8,10 @@ __all__ = ['main']
 # %% ../nbs/reference/06_demo.ipynb #60961677
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from time import perf_counter
-from typing import Any
 
 import torch.nn.functional as F
 from torch import nn
@@ -42,19 +42,19 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--epochs", type=_positive, default=5, help="epochs to train for (default: 5)")
-    length.add_argument(
-        "--speedrun", choices=list(RECIPES), nargs="?", const=usual_recipe(), help="train a CNN for speed"
-    )
+    race = "train a CNN for speed"
+    length.add_argument("--speedrun", choices=list(RECIPES), nargs="?", const=usual_recipe(), help=race)
     parser.add_argument("--out", type=Path, help="the folder for the plots (default: a new one in runs/)")
     return parser
 
 # %% ../nbs/reference/06_demo.ipynb #e0dee9e3
-def _load(options: argparse.Namespace, **kwargs: Any) -> DataLoaders:
+def _load(options: argparse.Namespace) -> DataLoaders:
+    load = partial(fashion_mnist_dls, flatten=not options.speedrun, normalize=bool(options.speedrun))
     source = "the bundled sample of Fashion-MNIST" if options.sample else "Fashion-MNIST"
     try:
-        dls = fashion_mnist_dls(sample=options.sample, path=options.path, **kwargs)
+        dls = load(sample=options.sample, path=options.path)
     except ConnectionError:
-        dls = fashion_mnist_dls(sample=True, **kwargs)
+        dls = load(sample=True)
         source = "the bundled sample of Fashion-MNIST, since the full data is not here and could not be downloaded"
     print(f"Data: {source} ({len(dls.train.dataset):,} training and {len(dls.valid.dataset):,} test images)")
     return dls
@@ -97,7 +97,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("--speedrun saves no plots, so it takes no --out")
     try:
         set_seed(options.seed)
-        dls = _load(options, flatten=not options.speedrun, normalize=bool(options.speedrun))
+        dls = _load(options)
         out = None if options.speedrun else _folder(options.out and options.out.expanduser())
     except (OSError, ValueError) as error:
         parser.exit(1, f"error: {error}\n")

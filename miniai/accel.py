@@ -10,7 +10,6 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
 
 import torch
 from torch import nn
@@ -21,6 +20,7 @@ from .core import def_device, is_main_process, process_rank
 from .internals.data.rows import batches, is_plain, like
 from .internals.engine.dispatch import run_with_model
 from .internals.engine.optimizers import optimized
+from .internals.hints import Accelerator
 from .loop import BaseLearner, DeviceCB
 from .speedups import CompileCB, MixedPrecision
 
@@ -37,15 +37,15 @@ class _Share:
     def __len__(self) -> int:
         return math.ceil(len(self.dl) / self.n)
 
-    def _from_first(self, make: Callable[[], object]) -> Any:
-        return gather(self.learn, make() if is_main_process() else None)[0]
+    def _from_first(self, make: Callable[[], list[object]]) -> list[object]:
+        return gather(self.learn, make() if is_main_process() else [])[0]
 
     def _mine(self, group: list[object]) -> tuple[bool, object]:
         return self.rank >= len(group), group[self.rank % len(group)]
 
-    def _by_rows(self, dl: Any) -> Iterator[tuple[bool, object]]:
+    def _by_rows(self, dl: DataLoader) -> Iterator[tuple[bool, object]]:
         seed = int(torch.empty((), dtype=torch.int64).random_(generator=dl.generator))  # As any loader draws it
-        plan = self._from_first(lambda: list(dl.batch_sampler))
+        plan = self._from_first(lambda: list(dl.batch_sampler or ()))
         mine = [self._mine(plan[start : start + self.n]) for start in range(0, len(plan), self.n)]
         generator = torch.Generator().manual_seed(seed // 2 + self.rank)
         own = like(dl, batch_sampler=[rows for _, rows in mine], generator=generator)
@@ -62,7 +62,7 @@ class _Share:
         self.learn.filler = False
 
 # %% ../nbs/scale/03_accel.ipynb #6e1a5e3a
-def _pool_loss(learn: BaseLearner, acc: Any) -> None:
+def _pool_loss(learn: BaseLearner, acc: Accelerator) -> None:
     record, weight = learn.record, 0.0 if learn.filler else float(learn.record.weight)
     own = learn.loss * (1 if record.summed else weight) if weight else learn.loss.nan_to_num() * 0
     pair = torch.tensor([own.item(), weight], dtype=torch.float64, device=acc.device)
@@ -73,7 +73,7 @@ def _pool_loss(learn: BaseLearner, acc: Any) -> None:
     learn.loss = (own - own.detach()) * (acc.num_processes / divisor) + total / divisor
 
 # %% ../nbs/scale/03_accel.ipynb #40c5d1c8
-def _accelerator(kwargs: dict[str, object]) -> Any:
+def _accelerator(kwargs: dict[str, object]) -> Accelerator:
     from accelerate import Accelerator
 
     for name in "fsdp", "deepspeed", "megatron_lm", "parallelism_config":
@@ -126,8 +126,9 @@ class AccelerateCB(MixedPrecision):
             if rank := process_rank():  # Or every process would drop out the same units
                 torch.manual_seed(int(torch.randint(2**62, ())) + rank)
 
-    def _wrap(self, learn: BaseLearner) -> nn.Module | None:
-        if (trainable := [param.requires_grad for param in learn.params()]) != self._trainable:
+    def _wrap(self, learn: BaseLearner) -> nn.Module:
+        trainable = [param.requires_grad for param in learn.params()]
+        if self._wrapped is None or trainable != self._trainable:
             self.cleanup_fit(learn)
             self._trainable, self._wrapped = trainable, self.acc.prepare_model(learn.model, device_placement=False)
         return self._wrapped

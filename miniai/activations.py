@@ -8,7 +8,7 @@ __all__ = ['Hook', 'Hooks', 'append_stats', 'get_hist', 'get_min', 'HooksCallbac
 # %% ../nbs/training/01_activations.ipynb #eacf9122
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Self, SupportsIndex
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from .callbacks import Callback, Handler
 from .core import set_seed, tensors_in, to_cpu
+from .internals.hints import Axes
 from .loop import BaseLearner
 from .plots import as_written, get_grid, subplots
 
@@ -48,7 +49,7 @@ class Hooks(list[Hook]):
         for hook in self:
             hook.remove()
 
-    def __delitem__(self, index: Any) -> None:
+    def __delitem__(self, index: SupportsIndex | slice) -> None:
         for hook in self[index] if isinstance(index, slice) else [self[index]]:
             hook.remove()
         super().__delitem__(index)
@@ -134,7 +135,7 @@ class ActivationStats(HooksCallback):
             )
         return hooks
 
-    def _panels(self, ylabel: str, figsize: tuple[float, float] | None) -> Iterator[tuple[Hook, Any]]:
+    def _panels(self, ylabel: str, figsize: tuple[float, float] | None) -> Iterator[tuple[Hook, Axes]]:
         hooks = self._recorded()
         ncols = min(len(hooks), 4)
         figsize = figsize or (2.6 * ncols, 0.6 + 1.8 * -(-len(hooks) // ncols))

@@ -45,7 +45,7 @@ class collate_dict:
         self.cache, self.memory_budget = cache, memory_budget
         self._fetchers: dict[int, tuple[object, object, Fetch]] = {}
 
-    def __call__(self, rows: Sequence[Mapping[str, object]]) -> Any:
+    def __call__(self, rows: Sequence[Mapping[str, object]]) -> object:
         return self.layout.pack(self.layout.stack({name: [row[name] for row in rows] for name in rows[0]}))
 
     def __getstate__(self) -> dict[str, object]:

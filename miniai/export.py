@@ -40,13 +40,8 @@ from .speedups import MixedPrecision
 class _Pipeline(nn.Module):
     def __init__(self, learn: BaseLearner, is_input: list[bool], transforms: list[Handler]) -> None:
         super().__init__()
-        self.model, self.learn, self.batch, self.is_input, self.transforms = (
-            learn.model,
-            learn,
-            learn.batch,
-            is_input,
-            transforms,
-        )
+        self.model, self.learn, self.batch = learn.model, learn, learn.batch
+        self.is_input, self.transforms = is_input, transforms
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
         given, flags = iter(inputs), iter(self.is_input)
@@ -63,22 +58,17 @@ class _Pipeline(nn.Module):
 # %% ../nbs/tools/05_export.ipynb #928af0b6
 def _inputs(learn: BaseLearner) -> dict[str, int]:
     args, named, _ = split_batch(learn)
-    tensors, found = tensors_in(learn.batch), {}
     given = {f"input{i or ''}": tensor for i, tensor in enumerate(tensors_in(args))}
-    given |= {
-        name: value for name, value in named.items() if isinstance(value, Tensor) and name.lower() not in TARGET_NAMES
-    }
-    for name, tensor in given.items():
-        found[name] = next(i for i, other in enumerate(tensors) if other is tensor)
+    given |= {name: t for name, t in named.items() if isinstance(t, Tensor) and name.lower() not in TARGET_NAMES}
+    found = {name: list(map(id, tensors_in(learn.batch))).index(id(tensor)) for name, tensor in given.items()}
     return dict(sorted(found.items(), key=lambda pair: pair[1]))
 
 
 def _graph(learn: BaseLearner, transforms: list[Handler]) -> Any:
     places, tensors = _inputs(learn), tensors_in(learn.batch)
     example = [tensors[i][[0, -1, 0]].cpu() for i in places.values()]  # With one row, that size would be fixed
-    free = [
-        dict.fromkeys(range(1 if t.is_floating_point() else min(t.ndim, 2)), torch.export.Dim.AUTO) for t in example
-    ]
+    axes = [range(1 if t.is_floating_point() else min(t.ndim, 2)) for t in example]
+    free = [dict.fromkeys(some, torch.export.Dim.AUTO) for some in axes]
     pipeline = _Pipeline(learn, [i in places.values() for i in range(len(tensors))], transforms).cpu().eval()
     with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
         program = torch.export.export(pipeline, (example,), dynamic_shapes=(free,), strict=False)
@@ -95,10 +85,8 @@ class _Record(Callback):
 
     def before_batch(self, learn: BaseLearner) -> None:
         later = [method for method in learn.dispatch["before_batch"] if method != self.before_batch]
-        tensors, learn.cbs = (
-            tensors_in(learn.batch),
-            [cb for cb in learn.cbs if not isinstance(cb, SimpleNamespace) and cb is not self],
-        )
+        tensors = tensors_in(learn.batch)
+        learn.cbs = [cb for cb in learn.cbs if not isinstance(cb, SimpleNamespace) and cb is not self]
         self.inputs = {name: tensors[i].detach().cpu().numpy().copy() for name, i in _inputs(learn).items()}
         self.model = _graph(learn, [m for m in later if not isinstance(m.__self__, DeviceCB)] if self.order < 0 else [])
         raise Done
@@ -125,21 +113,16 @@ def _meaning(learn: BaseLearner, out: Tensor, targets: object) -> dict[str, obje
     else:
         return {"output": "values", "is_logits": False, "classes": None}
     names = list(attributes(learn.dls).get("classes") or attributes(learn.dls).get("class_names") or ())
-    return {
-        "output": output,
-        "is_logits": is_logits,
-        "classes": (names + list(range(len(names), n_classes)))[:n_classes],
-    }
+    classes = [*names, *range(len(names), n_classes)][:n_classes]
+    return {"output": output, "is_logits": is_logits, "classes": classes}
 
 # %% ../nbs/tools/05_export.ipynb #fccbcada
 def _verify(path: Path, inputs: dict[str, np.ndarray], expected: Tensor, tolerance: float) -> None:
     predictor, wanted = load_predictor(path), expected.numpy()
-    predictor.prepare = None
+    predictor.prepare, allowed = None, tolerance * np.abs(np.nan_to_num(wanted, neginf=0)).max()
     for rows in slice(None), slice(1):
         out = predictor.outputs({name: array[rows] for name, array in inputs.items()})[0]
-        if out.shape != wanted[rows].shape or not np.allclose(
-            out, wanted[rows], 0, tolerance * np.abs(np.nan_to_num(wanted, neginf=0)).max()
-        ):
+        if out.shape != wanted[rows].shape or not np.allclose(out, wanted[rows], 0, allowed):
             raise ValueError(
                 "The exported model does not give the learner's predictions, so nothing was written. "
                 "Does something draw at random, or depend on the other rows of the batch, in validation?"
@@ -157,27 +140,18 @@ def export(learn: BaseLearner, path: str | Path) -> None:
     expected, targets = capture_preds(learn, dl=[map_tensors(Tensor.clone, batch)])
     if not isinstance(expected, Tensor):
         raise TypeError("export needs a model whose prediction is one tensor.")
-    prepare, stage = (
-        attributes(learn.dls).get("prepare"),
-        "as the loader gives them, after any transform of the data set's",
-    )
+    prepare = attributes(learn.dls).get("prepare")
+    stage = "as the loader gives them, after any transform of the data set's"
     try:
         record = _recorded(learn, batch, Order.FIRST)
     except ValueError as error:
         record, prepare = _recorded(learn, batch, Order.LAST), None
         stage = f"after your batch transforms, which could not be exported ({type(error.__cause__).__name__})"
-    shapes = " and ".join(
-        f"{name}: {a.dtype} shaped {('rows', *a.shape[1:])}".replace("'", "") for name, a in record.inputs.items()
-    )
-    expects = f"{prepare.expects}." if prepare else f"arrays ({shapes}), {stage}."
-    about = {
-        "format": MODEL_FORMAT,
-        "prepare": prepare and (type(prepare).__name__, asdict(prepare)),
-        "expects": expects,
-    }
-    record.model.metadata_props.add(
-        key="miniai", value=json.dumps(about | _meaning(learn, expected, targets), default=str)
-    )
+    shapes = [f"{name}: {a.dtype} shaped {('rows', *a.shape[1:])}" for name, a in record.inputs.items()]
+    expects = f"{prepare.expects}." if prepare else f"arrays ({' and '.join(shapes).replace(chr(39), '')}), {stage}."
+    about = {"format": MODEL_FORMAT, "expects": expects} | _meaning(learn, expected, targets)
+    about["prepare"] = prepare and (type(prepare).__name__, asdict(prepare))
+    record.model.metadata_props.add(key="miniai", value=json.dumps(about, default=str))
     (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent) as folder:
         (draft := Path(folder, "model.onnx")).write_bytes(record.model.SerializeToString())

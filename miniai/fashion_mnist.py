@@ -6,6 +6,7 @@
 __all__ = ['CLASS_NAMES', 'fashion_mnist_arrays', 'load_fashion_mnist', 'fashion_mnist_dls']
 
 # %% ../nbs/01_fashion_mnist.ipynb #7a6f110f
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ def fashion_mnist_arrays(path: str | Path | None = None, sample: bool = False) -
     return from_anywhere() if path is None else from_idx(Path(path).expanduser())
 
 # %% ../nbs/01_fashion_mnist.ipynb #0fef8d0d
-def load_fashion_mnist(path: str | Path | None = None, sample: bool = False) -> Any:
+def load_fashion_mnist(path: str | Path | None = None, sample: bool = False) -> Mapping[str, object]:
     "Fashion-MNIST as a `DatasetDict` with the splits `train` and `test`, and the columns `image` and `label`."
     import datasets
     import pyarrow as pa
@@ -37,7 +38,7 @@ def load_fashion_mnist(path: str | Path | None = None, sample: bool = False) -> 
     arrays = fashion_mnist_arrays(path, sample)
     features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(names=list(CLASS_NAMES)))
 
-    def split(name: str) -> Any:
+    def split(name: str) -> datasets.Dataset:
         images = [{"bytes": b"P5 28 28 255\n" + image.tobytes()} for image in arrays[f"{name}_images"]]
         table = pa.table({"image": images, "label": arrays[f"{name}_labels"].tolist()}, schema=features.arrow_schema)
         return datasets.Dataset(table)

@@ -9,6 +9,7 @@ __all__ = ['frechet_distance', 'kernel_distance', 'ImageEval']
 import torch
 from torch import Tensor, nn
 
+from .internals.data.rows import Batches
 from .learner import Learner
 
 # %% ../nbs/training/11_fid.ipynb #6e36fd2f
@@ -23,13 +24,15 @@ def _likeness(a: Tensor, b: Tensor) -> float:
     return sum(float((rows @ b.T / a.shape[1] + 1).pow(3).sum()) for rows in a.split(1024))
 
 
+def _likeness_within(a: Tensor) -> float:
+    to_themselves = float((a.square().mean(1) + 1).pow(3).sum())
+    return (_likeness(a, a) - to_themselves) / (len(a) * (len(a) - 1))
+
+
 def kernel_distance(a: Tensor, b: Tensor) -> float:
     "The unbiased estimate of the squared discrepancy between the rows of `a` and of `b`. It can be a little below 0."
     a, b = a.double(), b.double()
-    within = [
-        (_likeness(x, x) - float((x.square().mean(1) + 1).pow(3).sum())) / (len(x) * (len(x) - 1)) for x in (a, b)
-    ]
-    return sum(within) - 2 * _likeness(a, b) / (len(a) * len(b))
+    return _likeness_within(a) + _likeness_within(b) - 2 * _likeness(a, b) / (len(a) * len(b))
 
 # %% ../nbs/training/11_fid.ipynb #2368cd64
 class ImageEval:
@@ -39,7 +42,7 @@ class ImageEval:
         self.learn = Learner(model, dls, opt_func=None, cbs=cbs)
         self.feats = self._features(None)
 
-    def _features(self, dl: object) -> Tensor:
+    def _features(self, dl: Batches | None) -> Tensor:
         features = self.learn.capture_preds(dl=dl)[0]
         if len(features) < 2:
             raise ValueError("A distance between two sets of images needs at least two images in each.")
@@ -47,9 +50,8 @@ class ImageEval:
 
     def get_feats(self, samples: Tensor) -> Tensor:
         "A row of features for each of `samples`."
-        return self._features(
-            [(some.clone(), torch.zeros(len(some), dtype=torch.int64)) for some in samples.detach().split(256)]
-        )
+        labels = torch.zeros(len(samples), dtype=torch.int64)
+        return self._features(zip(samples.detach().clone().split(256), labels.split(256)))
 
     def fid(self, samples: Tensor) -> float:
         "The Fréchet distance of `samples` from the validation data."

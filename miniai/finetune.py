@@ -47,7 +47,7 @@ def grouped(
     if "lr" in preset(opt_func):
         raise ValueError("grouped sets the rates itself. Take lr out of the partial, and give it to Learner or fit.")
 
-    def make(params: Iterable[Tensor], lr: float = default_rate(opt_func)) -> optim.Optimizer:
+    def make(params: Iterable[Tensor], lr: Any = default_rate(opt_func)) -> optim.Optimizer:
         factor_of = dict.fromkeys(params, 1.0)
         for module, factor in factors.items():
             if not all(param in factor_of for param in module.parameters()):
@@ -82,12 +82,8 @@ class _Features(Callback):
 
     def after_predict(self, learn: BaseLearner) -> None:
         (features, out), parts = self.seen, split_batch(learn)
-        if (
-            out is None
-            or len(parts.targets) != 1
-            or out.ndim != 2
-            or not torch.equal(out.float(), scores(learn.preds).float())
-        ):
+        is_last = out is not None and out.ndim == 2 and torch.equal(out.float(), scores(learn.preds).float())
+        if not is_last or len(parts.targets) != 1:
             raise Done
         self.rows.append((widen(features).clone(), parts.targets[0].clone()))
         self.loss_func = F.cross_entropy if model_loss(learn, parts) is not None else learn.loss_func
@@ -103,16 +99,13 @@ def _solve(learn: BaseLearner, layer: nn.Linear) -> None:
         return
     x, y = joined(found.rows)
     weight, bias = (x.new_zeros(size, requires_grad=True) for size in (layer.weight.shape, layer.out_features))
-    opt, centre = (
-        optim.LBFGS([weight, bias], max_iter=200, line_search_fn="strong_wolfe"),
-        x.mean(0) * (layer.bias is not None),
-    )
+    opt = optim.LBFGS([weight, bias], max_iter=200, line_search_fn="strong_wolfe")
+    centre = x.mean(0) * (layer.bias is not None)
 
     def closure() -> Tensor:
         opt.zero_grad()
-        loss = found.loss_func(
-            F.linear(x - centre, weight, None if layer.bias is None else bias), y
-        ) + weight.square().sum() / (2 * len(x))
+        out = F.linear(x - centre, weight, None if layer.bias is None else bias)
+        loss = found.loss_func(out, y) + weight.square().sum() / (2 * len(x))
         loss.backward(inputs=[weight, bias])
         return loss
 
@@ -137,12 +130,8 @@ def fine_tune(
         raise ValueError("head must be a part of the learner's model, such as model.fc, or a list of its parts.")
     for layer in [module for module in new if isinstance(module, nn.Linear) and module.weight.requires_grad][-1:]:
         _solve(learn, layer)
-    given = as_cbs([learn.cbs, cbs])
-    ours = [
-        cb
-        for kind, cb in ((BaseSchedCB, OneCycleCB()), (GradClipCB, GradClipCB(1)))
-        if not any(isinstance(c, kind) for c in given)
-    ]
+    given, usual = as_cbs([learn.cbs, cbs]), {BaseSchedCB: OneCycleCB(), GradClipCB: GradClipCB(1)}
+    ours = [cb for kind, cb in usual.items() if not any(isinstance(other, kind) for other in given)]
     hold = _HoldStatistics([norm for norm in norm_layers(learn.model) if norm not in new])
     theirs, learn.opt_func = learn.opt_func, grouped(opt_func, {learn.model: body_share} | dict.fromkeys(heads, 1))
     try:

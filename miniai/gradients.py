@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from .callbacks import Callback, CancelStepException, Order
-from .core import copy_all, map_tensors, widen
+from .core import State, copy_all, map_tensors, widen
 from .internals.engine.finite import all_finite
 from .internals.engine.optimizers import params_of, refuse_closure
 from .loop import BaseLearner
@@ -73,17 +73,14 @@ class GradAccumCB(Callback):
             if self.count < self.n:
                 raise CancelStepException
         params, sums, weight = learn.params(), self.sums, self.weight
-        if self.flushing or isinstance(
-            learn.record.weight, Tensor
-        ):  # The guards need a loss that belongs to these gradients
-            learn.loss = self.last_loss
+        if self.flushing or isinstance(learn.record.weight, Tensor):
+            learn.loss = self.last_loss  # The guards need a loss that belongs to these gradients
         self._empty()
         if _is_zero(weight):
             raise CancelStepException
+        divisor = 1 if learn.record.summed else _if_counted(weight, weight, 1)
         for i, total in sums.items():
-            params[i].grad = total.to(params[i].device).div_(
-                1 if learn.record.summed else _if_counted(weight, weight, 1)
-            )
+            params[i].grad = total.to(params[i].device).div_(divisor)
 
     def after_epoch(self, learn: BaseLearner) -> None:
         if self.weight:  # Once in a pass, so it may wait
@@ -95,10 +92,10 @@ class GradAccumCB(Callback):
         if learn.ended == "finished":  # A tool sends no `after_epoch`
             self.after_epoch(learn)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"window": (self.sums, self.count, self.weight, self.last_loss)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.sums, self.count, weight, self.last_loss = state["window"]
         self.weight = float(weight)
 
@@ -169,9 +166,9 @@ class EMACB(Callback):
             copy_all(floats_of(learn.model), self.average)
         self.steps = 0
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"steps": self.steps, "average": self.average}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.steps, pairs = state["steps"], zip(state["average"], self.live or state["average"])
         self.average = [widen(saved).to(own.device) for saved, own in pairs]

@@ -9,7 +9,6 @@ __all__ = ['HardRowsCB']
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +16,7 @@ from torch.utils.data import RandomSampler, SequentialSampler
 
 from .callbacks import Callback, Order, gather
 from .core import is_labels, to_device
-from .internals.data.rows import is_plain, like
+from .internals.data.rows import is_plain, known_length, like
 from .internals.engine.batches import split_batch
 from .internals.engine.losses import Weigher, loss_setting, scores
 from .loop import BaseLearner
@@ -41,7 +40,7 @@ class HardRowsCB(Callback):
     "Train a classifier on `share` of the rows in each epoch, mostly those that it finds hard."
 
     order, in_sweeps = Order.EARLY, False
-    _draw: Any = None
+    _draw = _Draw(0, 0, 0)
 
     def __init__(self, share: float = 0.4) -> None:
         if not 0 < share <= 1:
@@ -50,13 +49,13 @@ class HardRowsCB(Callback):
 
     def before_fit(self, learn: BaseLearner) -> None:
         dl = learn.dls.train
-        if not (is_plain(dl) and dl.batch_size):
+        if not (is_plain(dl) and dl.batch_size and (n_rows := known_length(dl.dataset))):
             raise ValueError("HardRowsCB chooses rows, so it needs a DataLoader with a batch size, and not a stream.")
-        if type(dl.sampler) not in (RandomSampler, SequentialSampler) or len(dl.sampler) != len(dl.dataset):
+        if type(dl.sampler) not in (RandomSampler, SequentialSampler) or known_length(dl.sampler) != n_rows:
             raise ValueError("HardRowsCB would overrule your sampler. To train on some of the rows, use a Subset.")
         if len(gather(learn, None)) > 1 or learn.plan.steps:
             raise ValueError("HardRowsCB works in one process only, and by epochs, not by steps.")
-        self._draw = _Draw(len(dl.dataset), math.ceil(len(dl) / (1 / self.share)), dl.batch_size)
+        self._draw = _Draw(n_rows, math.ceil(len(dl) / (1 / self.share)), dl.batch_size)
         self.batches_per_step = Fraction(len(dl), len(self._draw))
         self._loader, self._latest = like(dl, batch_sampler=self._draw), self._draw.difficulty.clone()
 

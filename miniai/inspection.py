@@ -19,7 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from .callbacks import Callback, Order
 from .core import attributes, device_of, is_labels, tensors_in, to_cpu, to_device, tool_seed
 from .internals.data.inputs import new_batches, raw_batches
-from .internals.data.rows import Mapped, Rows, fetcher, known_length, valid_loader
+from .internals.data.rows import Batches, Mapped, Rows, fetcher, known_length, valid_loader
 from .internals.display.bars import Table, Waiting
 from .internals.engine.batches import joined, n_inputs, n_rows, split_batch
 from .internals.engine.losses import scores
@@ -54,7 +54,7 @@ def show_image_batch(learn: BaseLearner, max_n: int = 9, cbs: object = None, **k
     show_images(map(as_picture, first.parts.first_input[:max_n]), **{"titles": titles, "imsize": 1.5, **kwargs})
 
 # %% ../nbs/tools/02_inspection.ipynb #d792d4e5
-def chosen_loader(learn: BaseLearner, dl: object) -> Any:
+def chosen_loader(learn: BaseLearner, dl: Batches | None) -> Batches:
     "`dl`, or the validation loader if that is None."
     if dl is None and valid_loader(learn.dls) is None:
         raise ValueError("There is no validation loader to look at. Pass another as dl=.")
@@ -64,7 +64,9 @@ def chosen_loader(learn: BaseLearner, dl: object) -> Any:
     return rereadable(learn.dls.valid) if dl is None else dl
 
 
-def capture_preds(learn: BaseLearner, cbs: object = None, inps: bool = False, dl: object = None) -> tuple[Any, ...]:
+def capture_preds(
+    learn: BaseLearner, cbs: object = None, inps: bool = False, dl: Batches | None = None
+) -> tuple[Any, ...]:
     "The predictions and targets of every row, in the loader's order, and the inputs too if `inps`."
     with Waiting("Predicting", known_length(dl := chosen_loader(learn, dl))):
         look(learn, dl, [cbs, kept := CapturePreds(inps)])
@@ -72,7 +74,7 @@ def capture_preds(learn: BaseLearner, cbs: object = None, inps: bool = False, dl
 
 # %% ../nbs/tools/02_inspection.ipynb #b6e7a8f5
 @torch.no_grad()
-def _directly(model: nn.Module, source: Any) -> Any:
+def _directly(model: nn.Module, source: Batches) -> object:
     training, device = [module for module in model.modules() if module.training], device_of(model)
 
     def switch(mode: bool) -> None:
@@ -81,7 +83,7 @@ def _directly(model: nn.Module, source: Any) -> Any:
 
     try:
         switch(False)
-        with Waiting("Predicting", len(source)):
+        with Waiting("Predicting", known_length(source)):
             found = [to_cpu(model(to_device(rows, device))) for rows in Waiting.counted(source)]
         switch(True)
     except BaseException:  # Even Ctrl-C in the line above
@@ -118,7 +120,7 @@ def _parts(module: nn.Module, depth: int, name: str = "") -> Iterator[tuple[str,
             yield from _parts(child, depth - 1, f"{name}.{child_name}".lstrip("."))
 
 
-def _shapes(x: Any) -> str:
+def _shapes(x: object) -> str:
     return ", ".join("×".join(map(str, tensor.shape)) for tensor in tensors_in(x))
 
 # %% ../nbs/tools/02_inspection.ipynb #777f715d

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,19 +22,16 @@ from torch.utils.data import RandomSampler, SequentialSampler, WeightedRandomSam
 from .callbacks import Callback, Order
 from .core import to_cpu
 from .inspection import chosen_loader, class_name
-from .internals.data.rows import is_plain, known_length, like, sampled_rows
+from .internals.data.rows import Batches, is_plain, known_length, like, sampled_rows
 from .internals.display.bars import Table, Waiting
 from .internals.engine.batches import split_batch
 from .internals.engine.losses import Weigher, loss_is, scores
+from .internals.hints import Axes
 from .internals.state.holdings import Snapshot
 from .internals.state.twin import look, rereadable
 from .loop import BaseLearner
 from .plots import as_picture, show_images, subplots
 from .raw_data import picture_set
-
-# %% ../nbs/tools/03_interpretation.ipynb #2d1557fa
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../nbs/tools/03_interpretation.ipynb #8372f5f0
 class Mistake(NamedTuple):
@@ -89,13 +86,13 @@ class Interpretation:
 
     def mistakes(self) -> Table:
         "The rows with the highest loss, each with its file if it has one."
-        names, places = self.class_names, [{"file": str(self.files[m.row])} if self.files else {} for m in self.worst]
-        rows = [
-            {"row": m.row, "truth": names[m.truth], "predicted": names[m.predicted], "loss": m.loss} for m in self.worst
-        ]
-        return Table([row | place for row, place in zip(rows, places)])
+        rows, names = list[dict[str, object]](), self.class_names
+        for m in self.worst:
+            file = {"file": str(self.files[m.row])} if self.files else {}
+            rows.append({"row": m.row, "truth": names[m.truth], "predicted": names[m.predicted], "loss": m.loss} | file)
+        return Table(rows)
 
-    def plot_confusion(self) -> "Axes":
+    def plot_confusion(self) -> Axes:
         "Draw the confusion matrix."
         if len(self.class_names) > 2000:
             raise ValueError("There are over 2,000 classes, too many to draw. Use most_confused().")
@@ -115,7 +112,7 @@ class Interpretation:
         return self.by_class()._repr_html_()
 
 # %% ../nbs/tools/03_interpretation.ipynb #745df116
-def _plot_confusion(counts: np.ndarray, names: list[str]) -> "Axes":
+def _plot_confusion(counts: np.ndarray, names: list[str]) -> Axes:
     side = min(2.5 + 0.35 * len(names), 12)
     ax = subplots(figsize=(side, side), layout="constrained")[1][0]
     ax.imshow(counts, cmap="Blues")
@@ -190,19 +187,19 @@ def _tallied(learn: BaseLearner, dl: object, tally: _Tally) -> _Tally:
     return tally
 
 
-def _rows_in_order(learn: BaseLearner, dl: Any) -> list[int]:
+def _rows_in_order(learn: BaseLearner, dl: Batches) -> list[int]:
     if not is_plain(dl) or isinstance(dl.sampler, SequentialSampler):
         return []
     with Snapshot(learn, [], weights=False, other=dl):
         rows = sorted(set(sampled_rows(dl)))
     any_row = isinstance(dl.sampler, WeightedRandomSampler | RandomSampler)
-    return list(range(len(dl.dataset))) if rows and any_row else rows
+    return list(range(known_length(dl.dataset) or 0)) if rows and any_row else rows
 
 
-def interpret(learn: BaseLearner, n_worst: int = 8, dl: Any = None) -> Interpretation:
+def interpret(learn: BaseLearner, n_worst: int = 8, dl: Batches | None = None) -> Interpretation:
     "A classifier's confusion matrix, scores for each class and `n_worst` rows, on `dl` or the validation data."
     rows = _rows_in_order(learn, dl := rereadable(chosen_loader(learn, dl)))
-    dl = like(dl, sampler=rows, batch_size=dl.batch_size) if rows else dl
+    dl = like(dl, sampler=rows, batch_size=dl.batch_size) if rows and is_plain(dl) else dl
     by_distance = loss_is(learn.loss_func, *_BY_DISTANCE) and not learn.replaces("get_loss")
     tally = _tallied(learn, dl, _Tally(n_worst, is_chance=by_distance))
     if not tally.pairs:

@@ -9,7 +9,7 @@ __all__ = ['Learner', 'TrainLearner', 'MomentumLearner', 'standard_cbs', 'BaseLe
            'ProgressCB', 'QuietMetricsCB', 'Tracked', 'lr_find']
 
 # %% ../nbs/10_learner.ipynb #b05d4fd4
-from typing import Any
+from collections.abc import Sequence
 
 import torch.nn.functional as F
 from torch import nn, optim
@@ -83,7 +83,7 @@ class Learner(BaseLearner):
         has_metrics = any(isinstance(cb, MetricsCB) and not isinstance(cb, _LossOnly) for cb in cbs)
         return [cb for cb in cbs if not (has_metrics and isinstance(cb, _LossOnly))]
 
-    def check(self, *extra: Handler) -> list[Any]:
+    def check(self, *extra: Handler) -> Sequence[tuple[str, str, str]]:
         "Look for reasons why this learner would not learn."
         from miniai.diagnosis import check  # Large, and seldom needed
 
@@ -119,6 +119,6 @@ class MomentumLearner(TrainLearner):
         shrink_grads(self, self.mom)
 
 # %% ../nbs/10_learner.ipynb #3bdb8c5f
-def standard_cbs(*metrics: object, plot: bool = False, **named: object) -> list[Any]:
+def standard_cbs(*metrics: object, plot: bool = False, **named: object) -> list[Callback]:
     "`DeviceCB`, `MetricsCB(*metrics, **named)` and `ProgressCB(plot)`."
     return [DeviceCB(), MetricsCB(*metrics, **named), ProgressCB(plot)]

@@ -13,24 +13,21 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .callbacks import Callback, CancelEpochException, CancelFitException, Order
-from .core import is_main_process, tool_seed
+from .core import State, is_main_process, tool_seed
 from .internals.display.bars import Waiting
 from .internals.engine import is_training
 from .internals.engine.finite import all_finite
 from .internals.engine.losses import record_of
+from .internals.hints import Axes
 from .internals.state.holdings import Holdings, Snapshot, capture, restore
 from .internals.state.twin import rehearsal, rereadable
 from .loop import BaseLearner
 from .plots import is_open, plot_sweep
-
-# %% ../nbs/09_lr_finder.ipynb #e9eac0ee
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # %% ../nbs/09_lr_finder.ipynb #f2071d1f
 def _exploded(losses: Sequence[float], max_mult: float) -> bool:
@@ -45,7 +42,7 @@ class LRFinderCB(Callback):
 
     order, in_tools = Order.FIRST, False
     _snapshot: Any = None
-    _ax: Any = None
+    _ax: Axes | None = None
 
     def __init__(self, lr_mult: float = 1.3, max_mult: float = 3, gamma: float | None = None) -> None:
         self.lr_mult, self.max_mult = gamma or lr_mult, max_mult
@@ -83,9 +80,9 @@ class LRFinderCB(Callback):
             if self.losses and is_main_process():
                 self.plot()
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         "Draw the loss against the rate."
-        self._ax = self._ax if ax is None and is_open(self._ax) else plot_sweep(self.lrs, self.losses, ax)
+        self._ax = self._ax if ax is None and self._ax and is_open(self._ax) else plot_sweep(self.lrs, self.losses, ax)
         return self._ax
 
 # %% ../nbs/09_lr_finder.ipynb #324ccf7a
@@ -93,7 +90,7 @@ class LRFinderCB(Callback):
 class _Trial(Callback):
     rates: Sequence[float]
     done: Callable[[BaseLearner, "_Trial"], object] = lambda learn, trial: False  # Asked before each batch
-    start: dict[str, Any] | None = None  # Where an earlier trial ended
+    start: State | None = None  # Where an earlier trial ended
     order, bad_input = Order.FIRST, False
 
     def before_fit(self, learn: BaseLearner) -> None:
@@ -159,9 +156,9 @@ def _next_rate(scores: dict[float, float]) -> float:
     return math.sqrt(middle * wider[2])
 
 # %% ../nbs/09_lr_finder.ipynb #2413c049
-def _best_start(run: Callable[[_Trial], _Trial], rate: float) -> tuple[dict[float, float], dict[str, Any]]:
+def _best_start(run: Callable[[_Trial], _Trial], rate: float) -> tuple[dict[float, float], State]:
     scores: dict[float, float] = {}
-    winner: dict[str, Any] = {}
+    winner: State = {}
 
     def keep_if_best(learn: BaseLearner, trial: _Trial) -> None:
         if trial.score < min(scores.values(), default=math.inf):
@@ -180,7 +177,7 @@ def _centre(scores: dict[float, float], first_loss: float) -> float:
     return math.exp(np.average(np.log(list(scores)), weights=weights))
 
 # %% ../nbs/09_lr_finder.ipynb #70b21a04
-def _lasting_rate(run: Callable[[_Trial], _Trial], rate: float, start: dict[str, Any], first_loss: float) -> float:
+def _lasting_rate(run: Callable[[_Trial], _Trial], rate: float, start: State, first_loss: float) -> float:
     same, slower = (run(_Trial([lr] * 25, start=start)).score for lr in (rate, rate / 4))
     tolerated, gained = 0.15 * max(first_loss - slower, 0), same - slower
     if gained <= tolerated:
@@ -197,7 +194,7 @@ class LRSearch:
     reason: str = ""  # Why there is no suggestion
     trials: dict[float, float] = field(default_factory=dict)  # The loss that each short trial reached
     _rate: float = math.nan
-    _ax: Any = None
+    _ax: Axes | None = None
 
     @property
     def suggestion(self) -> float:
@@ -211,9 +208,9 @@ class LRSearch:
             return f"No learning rate to suggest: {self.reason}"
         return f"Suggested learning rate: {self._rate:.2g}"
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         "Draw the sweep, the trials and the suggestion."
-        if ax is None and is_open(self._ax):  # `lr_find` has just drawn it
+        if ax is None and self._ax and is_open(self._ax):  # `lr_find` has just drawn it
             return self._ax
         ax = self._ax = plot_sweep(self.lrs, self.losses, ax)
         if not self.reason:

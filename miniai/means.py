@@ -31,7 +31,7 @@ def perplexity(out: Tensor, yb: Tensor) -> Tensor:
     return F.cross_entropy(out.flatten(0, -2), yb.flatten()).exp()
 
 # %% ../nbs/reference/05_means.ipynb #ec564a00
-def _as_metric(name: str, metric: Any) -> object:
+def _as_metric(name: str, metric: object) -> object:
     if name in ("loss", "epoch", "train"):
         raise ValueError(f"{name!r} is already a column of the history. Give that metric another name.")
     if isinstance(metric, type):

@@ -6,12 +6,10 @@
 __all__ = ['MetricsCB', 'QuietMetricsCB']
 
 # %% ../nbs/06_metrics.ipynb #f09a9c0b
-from typing import Any
-
 from torch import Tensor
 
 from .callbacks import Callback
-from .core import is_main_process, map_tensors
+from .core import State, is_main_process, map_tensors
 from .internals.data.rows import known_length
 from .internals.display.bars import format_value
 from .internals.engine import is_training
@@ -101,7 +99,7 @@ class MetricsCB(Callback):
         states = {name: metric.state_dict() for name, metric in self.all_metrics.items() if has_state(metric)}
         return {"metrics": states, "queue": self._queue and self._queue.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         for name, saved in state["metrics"].items():
             load_metric(self.all_metrics[name], saved)
         if self._queue and state["queue"]:

@@ -7,19 +7,19 @@ __all__ = ['shrink_grads', 'KeptGrads', 'MomentumCB']
 
 # %% ../nbs/08_momentum.ipynb #4b905683
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from .callbacks import Callback
+from .internals.engine import Loop
 from .internals.engine.optimizers import optimized
 from .loop import BaseLearner
 from .steps import TrainCB
 
 # %% ../nbs/08_momentum.ipynb #308ce3ee
 @torch.no_grad()
-def shrink_grads(learn: BaseLearner, mom: float) -> None:
+def shrink_grads(learn: Loop, mom: float) -> None:
     "Multiply every gradient by `mom`."
     for param in optimized(learn):
         if param.grad is not None:
@@ -71,5 +71,5 @@ class MomentumCB(KeptGrads, TrainCB):
             raise TypeError(f"MomentumCB's first argument is the number of inputs. Did you mean mom={n_inp}?")
         self.n_inp, self.mom = n_inp, mom
 
-    def zero_grad(self, learn: Any) -> None:
+    def zero_grad(self, learn: Loop) -> None:
         shrink_grads(learn, self.mom)

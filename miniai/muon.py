@@ -47,16 +47,16 @@ class ConvMuon(optim.AdamW):
         groups = self.param_groups
         for group in [group for group in groups if group["muon"] is not False]:
             for kernel in [param for param in group["params"] if param.grad is not None]:
-                self._turn(kernel, group["lr"], group["muon"])
+                self._turn(kernel, kernel.grad, group["lr"], group["muon"])
         try:
             self.param_groups = [group for group in groups if group["muon"] is False]
             super().step()
         finally:
             self.param_groups = groups
 
-    def _turn(self, kernel: Any, lr: float, momentum: float) -> None:
+    def _turn(self, kernel: Tensor, grad: Tensor, lr: float, momentum: float) -> None:
         if not (state := self.state[kernel]):
             state.update(step=torch.tensor(0.0), velocity=torch.zeros_like(kernel))
-        ahead = kernel.grad.add(state["velocity"].mul_(momentum).add_(kernel.grad), alpha=momentum).movedim(1, -1)
+        ahead = grad.add(state["velocity"].mul_(momentum).add_(grad), alpha=momentum).movedim(1, -1)
         update = orthogonalised(ahead.reshape(len(kernel), -1)).reshape(ahead.shape).movedim(-1, 1)
         kernel.mul_(len(kernel) ** 0.5 / kernel.norm().clamp_min(1e-12)).sub_(update, alpha=lr)

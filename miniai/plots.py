@@ -8,18 +8,14 @@ __all__ = ['subplots', 'show_image', 'as_picture', 'get_grid', 'show_images', 'a
 # %% ../nbs/reference/02_plots.ipynb #e2d258f7
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from fastcore.imports import noop
 from torch import Tensor
 
 from .core import attributes, to_cpu
-
-# %% ../nbs/reference/02_plots.ipynb #f7646a47
-if TYPE_CHECKING:  # Matplotlib is slow to import, so it is loaded by the first plot
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from .internals.hints import Axes, Figure
 
 # %% ../nbs/reference/02_plots.ipynb #a381ca8c
 class _Quiet(np.ndarray):
@@ -33,7 +29,7 @@ def subplots(
     imsize: float = 3,
     suptitle: str | None = None,
     **kwargs: Any,  # Passed to `plt.subplots`
-) -> tuple["Figure", np.ndarray]:
+) -> tuple[Figure, np.ndarray]:
     "A figure and an array of its axes."
     import matplotlib.pyplot as plt
 
@@ -70,12 +66,12 @@ def _pixels(im: object) -> np.ndarray:
 
 def show_image(
     im: object,  # A tensor, an array or a PIL image
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     figsize: tuple[float, float] | None = None,
     title: object = None,
     noframe: bool = True,
     **kwargs: Any,  # Passed to `imshow`
-) -> "Axes":
+) -> Axes:
     "Draw one image."
     pixels = _pixels(im)
     axes = ax or subplots(figsize=figsize)[1][0]
@@ -108,7 +104,7 @@ def get_grid(
     weight: str = "bold",  # Of the title
     size: int = 14,  # Of the title
     **kwargs: Any,  # Passed to `subplots`
-) -> tuple["Figure", np.ndarray]:
+) -> tuple[Figure, np.ndarray]:
     "A figure with room for `n` plots, near to square unless `nrows` or `ncols` is given."
     if n < 1:
         raise ValueError("There is nothing to show: a grid needs at least one plot.")
@@ -140,7 +136,7 @@ def show_images(
         show_image(im, ax, title=next(captions, None), cmap=cmap)
 
 # %% ../nbs/reference/02_plots.ipynb #a8ae8456
-def as_written(figure: "Figure") -> None:
+def as_written(figure: Figure) -> None:
     "Draw the text of `figure` as it is, with no formulas."
     from matplotlib.text import Text
 
@@ -148,15 +144,15 @@ def as_written(figure: "Figure") -> None:
         text.set_parse_math("$" not in text.get_text())
 
 # %% ../nbs/reference/02_plots.ipynb #9fa446ba
-def is_open(ax: "Axes | None") -> bool:
+def is_open(ax: Axes) -> bool:
     "Whether the figure of `ax` is yet to be shown or closed."
     import matplotlib.pyplot as plt
 
-    manager = ax.figure.canvas.manager if ax else None
+    manager = ax.figure.canvas.manager
     return manager is not None and plt.fignum_exists(manager.num) and plt.figure(manager.num).canvas.manager is manager
 
 # %% ../nbs/reference/02_plots.ipynb #73baf091
-def plot_sweep(lrs: Sequence[float], losses: Sequence[float], ax: "Axes | None") -> "Axes":
+def plot_sweep(lrs: Sequence[float], losses: Sequence[float], ax: Axes | None) -> Axes:
     "Draw `losses` against `lrs`."
     ax = ax or subplots(figsize=(6, 3.4), layout="constrained")[1][0]
     ax.plot(lrs, losses, label="sweep")

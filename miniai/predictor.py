@@ -18,6 +18,7 @@ from PIL import Image
 
 from .internals.data.pictures import Pictures
 from .internals.data.tables import Columns
+from .internals.hints import InferenceSession, NodeArg
 
 # %% ../nbs/tools/06_predictor.ipynb #d932b267
 MODEL_FORMAT = 1
@@ -25,7 +26,7 @@ _RECIPES: dict[str, Any] = {"Pictures": Pictures, "Columns": Columns}
 _DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
 
-def _as_input(value: Any, slot: Any, expects: str) -> np.ndarray:
+def _as_input(value: object, slot: NodeArg, expects: str) -> np.ndarray:
     array, kind = np.asarray(value), np.dtype(_DTYPES.get(slot.type, slot.type[7:-1]))
     array = array[None] if array.ndim == len(slot.shape) - 1 else array
     fits = array.ndim == len(slot.shape) and all(a == b for a, b in zip(array.shape, slot.shape) if isinstance(b, int))
@@ -40,16 +41,16 @@ def _as_input(value: Any, slot: Any, expects: str) -> np.ndarray:
 class Predictor:
     "An exported model. `classes` are its classes, if it has any, and `expects` says what to give it."
 
-    def __init__(self, session: Any, about: dict[str, Any]) -> None:
+    def __init__(self, session: InferenceSession, about: dict[str, Any]) -> None:
         self.session, self.slots, self.about = session, session.get_inputs(), about
         self.classes, self.expects = about["classes"], about["expects"]
         self.prepare = about["prepare"] and _RECIPES[about["prepare"][0]](**about["prepare"][1])
 
-    def _inputs(self, items: Any) -> tuple[Iterable[Sequence[np.ndarray]], bool]:
+    def _inputs(self, items: object) -> tuple[Iterable[Sequence[np.ndarray]], bool]:
         rows, is_one = self.prepare.rows(items) if self.prepare else (None, False)
         if rows is not None:
             return (self.prepare(rows[start : start + 64]) for start in range(0, len(rows), 64)), is_one
-        values: Any = items if isinstance(items, tuple) and len(self.slots) > 1 else [items]
+        values: Sequence[Any] = items if isinstance(items, tuple) and len(self.slots) > 1 else [items]
         values = [items.get(slot.name) for slot in self.slots] if isinstance(items, Mapping) else values
         if len(values) != len(self.slots):
             raise ValueError(f"This file expects {self.expects}")

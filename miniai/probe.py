@@ -9,14 +9,24 @@ __all__ = ['Findings', 'CANNOT_OVERFIT', 'Finding', 'Sample', 'Probe']
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, optim
 
 from .core import is_dense, map_tensors, tensors_in, to_cpu, tool_seed
-from .internals.data.rows import Mapped, Rows, batches, fetcher, like, sampled_rows, valid_loader
+from miniai.internals.data.rows import (
+    Batches,
+    Mapped,
+    Rows,
+    batches,
+    fetcher,
+    is_plain,
+    like,
+    sampled_rows,
+    valid_loader,
+)
 from .internals.display.bars import Waiting
 from .internals.engine import Parts
 from .internals.engine.batches import n_rows, split_batch
@@ -45,14 +55,14 @@ CANNOT_OVERFIT = "The model cannot overfit one batch."
 class Sample:
     "What a loader gave."
 
-    def __init__(self, learn: BaseLearner, dl: Any) -> None:
+    def __init__(self, learn: BaseLearner, dl: Batches) -> None:
         self.batches, self.hashes, self.labels = list[object](), list[int](), list[float]()
         self.odd: dict[str, tuple[float, object]] = {}
         self.error: Exception | None = None
         self.n_rows, n_values = 0, 0
         order = sampled_rows(rereadable(dl), most=10**6)
         rows = np.random.permutation(np.unique(order)).tolist()
-        dl = like(dl, sampler=rows, batch_size=dl.batch_size, drop_last=dl.drop_last) if rows else dl
+        dl = like(dl, sampler=rows, batch_size=dl.batch_size, drop_last=dl.drop_last) if rows and is_plain(dl) else dl
         try:
             most = 60_000 if isinstance(dl, list) or isinstance(fetcher(dl), Rows) else 2_048
             for batch in batches(() if dl is None else dl):

@@ -23,7 +23,7 @@ from fastcore.imports import noop
 
 from .callbacks import Callback, CancelBatchException, CancelFitException, Handler, Order, declared, handlers
 from .core import attributes, device_of, preset
-from .internals.data.rows import Rows, batches, fetcher, is_hugging_face, is_plain, known_length, like
+from .internals.data.rows import Batches, Rows, batches, fetcher, is_hugging_face, is_plain, known_length, like
 from .internals.display.bars import Waiting, format_seconds
 from .internals.engine.plan import batches_per_step
 from .internals.engine.spelling import EVENTS
@@ -62,11 +62,8 @@ class _Stopwatch(Callback):
         for name, part in _PARTS.items() if self.in_parts else ():
             learn.dispatch.steps[name] = partial(self._timed, part, learn.dispatch.steps[name])
         for cb, event in product(learn.cbs if self.in_parts else (), [e for e in EVENTS if e.endswith(_IN_A_BATCH)]):
-            part = (
-                "move"
-                if declared(cb, "moves_batches") and event == "before_batch"
-                else f"callbacks {type(cb).__name__}"
-            )
+            moves = declared(cb, "moves_batches") and event == "before_batch"
+            part = "move" if moves else f"callbacks {type(cb).__name__}"
             own = handlers([cb], event) if cb is not self else []
             learn.dispatch[event] = [partial(self._timed, part, m) if m in own else m for m in learn.dispatch[event]]
 
@@ -98,9 +95,8 @@ def _peak_memory(learn: BaseLearner) -> int | None:
         twin.new_optimizer()
         weights, device = sum(p.nbytes for p in twin.model.parameters()), device_of(twin.model)
         if device.type == "cpu":
-            with torch.profiler.profile(
-                activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True, acc_events=True
-            ) as trace:
+            cpu = [torch.profiler.ProfilerActivity.CPU]
+            with torch.profiler.profile(activities=cpu, profile_memory=True, acc_events=True) as trace:
                 twin.fit(steps=2, valid=False)
             events = sorted(trace.events(), key=lambda event: event.time_range.start)
             return weights + max(accumulate(event.self_cpu_memory_usage for event in events))
@@ -111,40 +107,29 @@ def _peak_memory(learn: BaseLearner) -> int | None:
     return None
 
 # %% ../nbs/tools/08_profile.ipynb #5df83c15
+def _loading_remedies(dl: Batches) -> Iterator[tuple[str, Handler]]:
+    if is_plain(dl) and dl.num_workers < (n := min(os.cpu_count() or 1, 8)):
+        faster = like(dl, batch_sampler=dl.batch_sampler, num_workers=n)
+        yield f"num_workers={n}, where you make the loaders", lambda twin: setattr(twin.dls, "train", faster)
+    is_table = is_hugging_face(attributes(dl).get("dataset"), "Dataset")
+    line = "cache=True in from_dd" if is_table else "Dataset(x, y) of tensors made once"
+    yield f"{line}, if the rows are not random", lambda twin: setattr(twin.dls, "train", [*islice(batches(dl), 4)] * 50)
+
+
 def _remedies(learn: BaseLearner, shares: dict[str, float], device: torch.device) -> Iterator[tuple[str, Handler]]:
-    dl, kinds, n = learn.dls.train, {type(cb) for cb in learn.cbs}, min(os.cpu_count() or 1, 8)
-    if shares["load"] > 0.1 and not isinstance(fetcher(dl), Rows):
-        if is_plain(dl) and dl.num_workers < n:
-            faster = like(dl, batch_sampler=dl.batch_sampler, num_workers=n)
-            yield f"num_workers={n}, where you make the loaders", lambda twin: setattr(twin.dls, "train", faster)
-        kept = (
-            "cache=True in from_dd"
-            if is_hugging_face(attributes(dl).get("dataset"), "Dataset")
-            else "Dataset(x, y) of tensors made once"
-        )
-        yield (
-            f"{kept}, if the rows are not random",
-            lambda twin: setattr(twin.dls, "train", list(islice(batches(dl), 4)) * 50),
-        )
-    if (
-        learn.opt_func
-        and "fused" in inspect.signature(learn.opt_func).parameters
-        and "fused" not in preset(learn.opt_func)
-    ):
-        fused = partial(learn.opt_func, fused=True)
+    if shares["load"] > 0.1 and not isinstance(fetcher(learn.dls.train), Rows):
+        yield from _loading_remedies(learn.dls.train)
+    if (make := learn.opt_func) and "fused" in inspect.signature(make).parameters.keys() - preset(make).keys():
+        fused = partial(make, fused=True)
         yield "learn.opt_func = partial(learn.opt_func, fused=True)", lambda twin: setattr(twin, "opt_func", fused)
-    if any(p.ndim == 4 and not p.is_contiguous(memory_format=torch.channels_last) for p in learn.model.parameters()):
-        yield (
-            "learn.model.to(memory_format=torch.channels_last)",
-            lambda twin: twin.model.to(memory_format=torch.channels_last),
-        )
-    if fast_dtype(device) and not any(issubclass(kind, MixedPrecision) for kind in kinds):
+    last = torch.channels_last
+    if any(p.ndim == 4 and not p.is_contiguous(memory_format=last) for p in learn.model.parameters()):
+        yield "learn.model.to(memory_format=torch.channels_last)", lambda twin: twin.model.to(memory_format=last)
+    if fast_dtype(device) and not any(isinstance(cb, MixedPrecision) for cb in learn.cbs):
         yield "learn.cbs.append(MixedPrecision())", lambda twin: twin.cbs.append(MixedPrecision())
-    if device.type == "cuda" and CompileCB not in kinds:
-        yield (
-            'learn.cbs.append(CompileCB(mode="reduce-overhead"))',
-            lambda twin: twin.cbs.append(CompileCB(mode="reduce-overhead")),
-        )
+    if device.type == "cuda" and not any(isinstance(cb, CompileCB) for cb in learn.cbs):
+        compiling = CompileCB(mode="reduce-overhead")
+        yield 'learn.cbs.append(CompileCB(mode="reduce-overhead"))', lambda twin: twin.cbs.append(compiling)
 
 # %% ../nbs/tools/08_profile.ipynb #039b2ee9
 def _gain(learn: BaseLearner, change: Handler) -> float:
@@ -178,9 +163,8 @@ class Profile:
         lines += [f"Not timed: {', '.join(self.untimed)}."] * bool(self.untimed)
         lines += [f"Memory peaks at about {self.peak_memory / 1e6:,.1f} MB."] if self.peak_memory else []
         lines += [f"{gain:.1f} times as fast with: {line}" for line, gain in self.gains.items()]
-        return "\n".join(
-            lines + [f"None of the {self.tried} changes that were tried made it faster."] * (not self.gains)
-        )
+        lines += [] if self.gains else [f"None of the {self.tried} changes that were tried made it faster."]
+        return "\n".join(lines)
 
 
 def profile(learn: BaseLearner) -> Profile:
@@ -193,12 +177,7 @@ def profile(learn: BaseLearner) -> Profile:
         device = next((torch.device(cb.device) for cb in learn.cbs if isinstance(cb, DeviceCB)), device_of(learn.model))
         tried = {line: _gain(learn, change) for line, change in _remedies(learn, shares, device)}
         gains = dict(sorted(((line, gain) for line, gain in tried.items() if gain > 1.1), key=lambda pair: -pair[1]))
-        untimed = [
-            type(cb).__name__ + ".after_batch" * in_tools(cb)
-            for cb in learn.cbs
-            if not in_tools(cb) or handlers([cb], "after_batch")
-        ]
-        slowest = max(cbs, key=cbs.__getitem__, default=None)
-        return Profile(
-            shares, total, n_batches and n_batches * total, _peak_memory(learn), slowest, gains, len(tried), untimed
-        )
+        missed = [cb for cb in learn.cbs if not in_tools(cb) or handlers([cb], "after_batch")]
+        untimed = [type(cb).__name__ + ".after_batch" * in_tools(cb) for cb in missed]
+        slowest, epoch = max(cbs, key=cbs.__getitem__, default=None), n_batches and n_batches * total
+        return Profile(shares, total, epoch, _peak_memory(learn), slowest, gains, len(tried), untimed)

@@ -7,8 +7,8 @@ __all__ = ['ProgressCB']
 
 # %% ../nbs/07_progress.ipynb #77169e9d
 import math
+from functools import partial
 from time import monotonic
-from typing import Any
 
 from .callbacks import Callback, Order
 from .core import is_main_process, tensors_in
@@ -24,7 +24,7 @@ class ProgressCB(LossPlot, Callback):
     "Show progress bars, a table of metrics and, if `plot` is set, the losses as they fall."
 
     order, in_tools = Order.LATE, False
-    _display: Any = None
+    _display: Display | None = None
     _started = math.nan
 
     def __init__(self, plot: bool = False) -> None:
@@ -34,19 +34,15 @@ class ProgressCB(LossPlot, Callback):
     def before_fit(self, learn: BaseLearner) -> None:
         if is_main_process():
             self.clear()
-            self._display, self._metrics, self._due = (
-                Display(length_of(learn.epochs)),
-                getattr(learn, "metrics", None),
-                0.0,
-            )
-            self.mbar = self._display.mbar
+            self._display, self._metrics = Display(length_of(learn.epochs)), getattr(learn, "metrics", None)
+            self.mbar, self._due = self._display.mbar, 0.0
             if self._metrics is not None:
-                self._their_log, self._metrics._log = self._metrics._log, self._show_row
+                self._their_log, self._metrics._log = self._metrics._log, partial(self._show_row, self._display)
 
-    def _show_row(self, row: dict[str, str]) -> None:
-        if (n := len(self._display.rows)) == len(self.seconds):
+    def _show_row(self, display: Display, row: dict[str, str]) -> None:
+        if (n := len(display.rows)) == len(self.seconds):
             self.seconds.append(monotonic() - self._started)
-        self._display.show_row(row, self.seconds[n])
+        display.show_row(row, self.seconds[n])
 
     def before_epoch(self, learn: BaseLearner) -> None:
         self._done, self._total, self._started = 0, known_length(learn.dl), monotonic()
@@ -58,15 +54,15 @@ class ProgressCB(LossPlot, Callback):
         if self.plot and is_training(learn) and self._display:
             self.unread.append(loss_value(learn))
         if self._display and monotonic() >= self._due:
-            self._redraw(learn)
+            self._redraw(self._display, learn)
 
-    def _redraw(self, learn: BaseLearner) -> None:
+    def _redraw(self, display: Display, learn: BaseLearner) -> None:
         losses = self.losses  # Reads those that are waiting on the device
-        if self._display.has_bars:
+        if display.has_bars:
             comment = format_value([loss.detach().float().mean().item() for loss in tensors_in(learn.loss)]).strip("[]")
             done = getattr(learn, "iter", self._done - 1) + 1
-            self._display.show_position(learn.epoch, done, self._total, self._started, comment)
-        if losses and self._display.notebook and monotonic() >= self._draw_at:
+            display.show_position(learn.epoch, done, self._total, self._started, comment)
+        if losses and display.notebook and monotonic() >= self._draw_at:
             self.draw()
         self._due = monotonic() + 0.2
 

@@ -8,7 +8,7 @@ __all__ = ['IMAGENET', 'split_rows', 'PictureSet', 'picture_set', 'from_folder',
 # %% ../nbs/training/12_raw_data.ipynb #bd14a03f
 import re
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Sized
 from itertools import combinations, compress, pairwise
 from pathlib import Path
 from typing import Any
@@ -22,9 +22,10 @@ from .callbacks import Handler
 from .core import attributes, is_pandas, to_device
 from .internals.data.layout import MEMORY_BUDGET, Names, listed
 from .internals.data.pictures import Pictures
-from .internals.data.rows import Rows, RowSet
+from .internals.data.rows import Batches, Rows, RowSet
 from .internals.data.tables import Columns, is_category, refuse_numbers_as_text, require
 from .internals.display.bars import Waiting
+from .internals.hints import DataFrame, Series
 from .loaders import get_dls
 
 # %% ../nbs/training/12_raw_data.ipynb #408c6383
@@ -38,7 +39,7 @@ def split_rows(labels: np.ndarray, valid_pct: float, seed: int) -> np.ndarray:
     return is_valid
 
 
-def _loaders(train: Any, valid: Any, batch_size: int, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+def _loaders(train: Sized, valid: Sized, batch_size: int, kwargs: dict[str, Any]) -> tuple[Batches, Batches | None]:
     alone = len(train) % batch_size == 1 < len(train)  # BatchNorm cannot train on a last batch of one row
     return get_dls(train, valid if len(valid) else None, batch_size, **{"drop_last": alone} | kwargs)
 
@@ -49,17 +50,15 @@ _ENDINGS = re.compile(r"|\.(jpe?g?|jfif|png|gif|bmp|tiff?|webp|p[pgbn]m|avif|hei
 def _pictures(folder: Path) -> list[tuple[str, Path]]:
     found = [path.relative_to(folder) for child in folder.iterdir() for path in (child, *child.rglob("*"))]
     found = [p for p in found if _ENDINGS.fullmatch(p.suffix) and not any(part[0] == "." for part in p.parts)]
-    return [
-        (p.parts[0] if p.parts[1:] and p.suffix else "", folder / p) for p in sorted(found) if (folder / p).is_file()
-    ]
+    files = [p for p in sorted(found) if (folder / p).is_file()]
+    return [(p.parts[0] if p.parts[1:] and p.suffix else "", folder / p) for p in files]
 
 
 def _usual_splits(root: Path) -> list[Path]:
     found = {child.name.lower(): child for child in root.iterdir() if child.is_dir()}
     names = [name for name in ("train", "valid", "val", "validation", "test") if name in found]
-    if (splits := [found[name] for name in names if any(label for label, _ in _pictures(found[name]))])[:1] == [
-        found.get("train")
-    ]:
+    splits = [found[name] for name in names if any(label for label, _ in _pictures(found[name]))]
+    if splits[:1] == [found.get("train")]:
         return splits[:2]  # With no folders inside it, `train` is a class
     inner = [{sub.name for sub in child.iterdir() if sub.is_dir() and sub.name[0] != "."} for child in found.values()]
     if any(len(a & b) > 1 for a, b in combinations(inner, 2)):
@@ -101,19 +100,16 @@ class PictureSet(RowSet):
         return len(self.files)
 
     def _pack(self, columns: list[Tensor]) -> list[Tensor]:
-        images, (scale, shift) = (
-            columns[0].float(),
-            to_device([*map(torch.from_numpy, self.prepare.factors())], columns[0].device),
-        )
+        images = columns[0].float()
+        scale, shift = to_device([*map(torch.from_numpy, self.prepare.factors())], images.device)
         if self.augment:
             images = torch.cat([self.augment(image) for image in (images / 255).split(1)]) * 255
         return [images.mul_(scale).add_(shift), columns[1]]
 
     def as_rows(self) -> Rows | None:
         "The bytes, if they are all kept and need only scaling."
-        return (
-            Rows([self.pixels, self.labels], self._pack) if len(self.pixels) == len(self) and not self.augment else None
-        )
+        is_ready = len(self.pixels) == len(self) and not self.augment
+        return Rows([self.pixels, self.labels], self._pack) if is_ready else None
 
     def __getitems__(self, indices: list[int]) -> list[tuple[Tensor, ...]]:
         rows = [range(len(self))[i] for i in indices]
@@ -169,7 +165,7 @@ def from_folder(
     return dls
 
 # %% ../nbs/training/12_raw_data.ipynb #b8f14668
-def _targets(column: Any) -> tuple[Tensor, list[Any] | None]:
+def _targets(column: Series) -> tuple[Tensor, list[object] | None]:
     kind, is_few = column.dtype.kind, column.nunique() <= 20
     if n_missing := column.isna().sum() + (kind == "f" and np.isinf(column).sum()):
         raise ValueError(f"The target {column.name!r} is missing or infinite in {n_missing} rows. Drop those rows.")
@@ -183,7 +179,7 @@ def _targets(column: Any) -> tuple[Tensor, list[Any] | None]:
 # %% ../nbs/training/12_raw_data.ipynb #b676ac66
 def from_df(
     cls: Any,
-    df: Any,
+    df: DataFrame,
     y: str,  # The column to predict
     batch_size: int = 256,
     cat: Names = None,  # The columns that are categories
@@ -210,12 +206,8 @@ def from_df(
     tensors = [*map(torch.from_numpy, prepare(df)), targets]
     train, valid = (TensorDataset(*(t[torch.from_numpy(side)] for t in tensors)) for side in (~is_valid, is_valid))
     dls = cls(*_loaders(train, valid, batch_size, kwargs))
-    dls.prepare, dls.n_inp, dls.classes, dls.class_names = (
-        prepare,
-        len(tensors) - 1,
-        classes,
-        classes and [*map(str, classes)],
-    )
+    dls.prepare, dls.n_inp = prepare, len(tensors) - 1
+    dls.classes, dls.class_names = classes, classes and [*map(str, classes)]
     return dls
 
 # %% ../nbs/training/12_raw_data.ipynb #90210826

@@ -34,6 +34,7 @@ from .core import attributes, is_main_process, last_seed
 from .gradients import EMACB
 from .internals.display.bars import Table
 from .internals.engine.scoring import direction
+from .internals.hints import Axes
 from .internals.state.twin import in_tools
 from .loop import BaseLearner
 from .plots import as_written, subplots
@@ -51,30 +52,18 @@ def _settings(learn: BaseLearner) -> dict[str, object]:
     found["parameters"] = sum(p.numel() for p in learn.model.parameters() if not nn.parameter.is_lazy(p))
     found |= {"optimizer": type(learn.opt).__name__, "lr": learn.plan.optimizer.get("optimizer group 0 lr")}
     found["batch size"] = attributes(learn.dls.train).get("batch_size")
-    return found | {
-        "epochs": learn.plan.n,
-        "steps": learn.plan.steps,
-        "valid_every": learn.plan.every,
-        "callbacks": [f"{type(cb).__name__}({arguments_of(cb)})".replace("(present)", "") for cb in shaping],
-    }
+    found |= {"epochs": learn.plan.n, "steps": learn.plan.steps, "valid_every": learn.plan.every}
+    found["callbacks"] = [f"{type(cb).__name__}({arguments_of(cb)})".replace("(present)", "") for cb in shaping]
+    return found
 
 
 def _read(path: Path) -> dict[str, Any]:
     record = json.loads(path.read_text("utf-8-sig"))
     if record["format"] != RUN_FORMAT:
         raise ValueError(f"it has format {record['format']}, so upgrade miniai")
-    kinds = {
-        "name": str,
-        "config": dict,
-        "learner": dict,
-        "status": str,
-        "history": list,
-        "better": dict,
-        "seconds": float,
-    }
-    if not all(isinstance(record[key], kind) for key, kind in kinds.items()) or not all(
-        "train" in r for r in record["history"]
-    ):
+    kinds = dict(name=str, config=dict, learner=dict, status=str, history=list, better=dict, seconds=float)
+    is_whole = all(isinstance(record[key], kind) for key, kind in kinds.items())
+    if not is_whole or not all("train" in row for row in record["history"]):
         raise ValueError("a part of it is not what RunCB writes")
     return record
 
@@ -145,11 +134,8 @@ def verdicts(groups: Sequence[np.ndarray]) -> list[tuple[str, int | str]]:
 
     def verdict(scores: np.ndarray) -> tuple[str, int | str]:
         if scores is best:
-            return (
-                ("best", "")
-                if best is groups[0] and len(best) > 1
-                else ("cannot tell", _more_seeds(best, groups[0], level))
-            )
+            is_sure = best is groups[0] and len(best) > 1
+            return ("best", "") if is_sure else ("cannot tell", _more_seeds(best, groups[0], level))
         summaries = [value for g in (scores, best) for value in (g.mean(), g.std(ddof=len(g) > 1), len(g))]
         with np.errstate(all="ignore"):
             tests = (stats.ttest_ind_from_stats(*summaries, equal_var=same).pvalue for same in (False, True))
@@ -191,9 +177,8 @@ def _groups(folder: Path, metric: str, notes: list[str]) -> dict[str, list[dict[
             notes.append(f"A run of {record['name']!r} is left out: {record['status']}, with no final {kind} {metric}.")
     if not groups:
         known = sorted({name for record in records for name in record["better"]})
-        raise ValueError(
-            " ".join([f"There is no finished run with {metric!r} in {folder}, whose metrics are {known}.", *notes[:3]])
-        )
+        problem = f"There is no finished run with {metric!r} in {folder}, whose metrics are {known}."
+        raise ValueError(" ".join([problem, *notes[:3]]))
     return {name: list(records.values()) for name, records in groups.items()}
 
 # %% ../nbs/tools/07_runs.ipynb #38b41293
@@ -211,18 +196,15 @@ class Comparison(Table):
     def _repr_html_(self) -> str:
         return super()._repr_html_() + "".join(f"<p>{escape(note)}</p>" for note in self.notes)
 
-    def plot(self) -> Any:
+    def plot(self) -> Axes:
         "Draw each name's mean through training, in a band of one standard deviation."
         figure, (ax,) = subplots(figsize=(7, 3.4), layout="constrained")
         lines = []
         for records in self.runs.values():
             every = records[0]["learner"].get("valid_every")
             curves = np.array(list(zip(*([row.get(self.metric) for row in _scored(r)] for r in records))), float)
-            x, mean, spread = (
-                np.arange(1, len(curves) + 1) * (every or 1),
-                curves.mean(1),
-                curves.std(1, ddof=len(records) > 1),
-            )
+            x = np.arange(1, len(curves) + 1) * (every or 1)
+            mean, spread = curves.mean(1), curves.std(1, ddof=len(records) > 1)
             lines += ax.plot(x, mean, ".-")
             ax.fill_between(x, mean - spread, mean + spread, alpha=0.2)
         ax.set(xlabel="steps" if every else "epochs trained", ylabel=self.metric)
@@ -232,6 +214,16 @@ class Comparison(Table):
         return ax
 
 # %% ../nbs/tools/07_runs.ipynb #94c569c8
+def _differences(groups: dict[str, list[dict[str, Any]]]) -> dict[str, str]:
+    settings = [(name, record["learner"] | record["config"]) for name in groups for record in groups[name]]
+    found: dict[str, list[str]] = {name: [] for name in groups}
+    for key in dict.fromkeys(key for _, setting in settings for key in setting if key != "seed"):
+        values = sorted({(name, str(setting.get(key))) for name, setting in settings})
+        for name in groups if len({value for _, value in values}) > 1 else ():
+            found[name].append(f"{key}=" + " or ".join(value for owner, value in values if owner == name))
+    return {name: ", ".join(words) for name, words in found.items()}
+
+
 def compare_runs(folder: str | Path = "runs", metric: str = "loss", mode: Mode = None) -> Comparison:
     "The runs in `folder`, grouped by name and judged by `metric`, which is best at its `mode`: 'min' or 'max'."
     notes: list[str] = []
@@ -240,23 +232,10 @@ def compare_runs(folder: str | Path = "runs", metric: str = "loss", mode: Mode =
         raise ValueError(f"Cannot tell whether a higher {metric!r} is better. Pass mode='max' or mode='min'.")
     scores = {name: np.array([_score(record, metric) for record in records]) for name, records in groups.items()}
     names = sorted(scores, key=lambda name: (scores[name].mean() * (-1 if mode == "max" else 1), name))
-    settings = {name: [record["learner"] | record["config"] for record in groups[name]] for name in names}
-    keys = dict.fromkeys(key for each in settings.values() for setting in each for key in setting if key != "seed")
-    values = {
-        key: {name: " or ".join(sorted({str(s.get(key)) for s in settings[name]})) for name in names} for key in keys
-    }
-    differing = [key for key in keys if len({str(s.get(key)) for each in settings.values() for s in each}) > 1]
-    rows = []
+    rows, differs = [], _differences({name: groups[name] for name in names})
     for name, (verdict, more) in zip(names, verdicts([scores[name] for name in names])):
         spread = float(scores[name].std(ddof=1)) if len(scores[name]) > 1 else math.nan
         row = {"name": name, "runs": len(scores[name]), "mean": float(scores[name].mean()), "sd": spread}
-        rows.append(
-            row
-            | {
-                "verdict": verdict,
-                "more seeds": more,
-                "differs": ", ".join(f"{key}={values[key][name]}" for key in differing),
-            }
-        )
+        rows.append(row | {"verdict": verdict, "more seeds": more, "differs": differs[name]})
     notes = [note if n == 1 else f"{note} ({n} such runs)" for note, n in Counter(notes).items()]
     return Comparison(rows, metric, {name: groups[name] for name in names}, notes)

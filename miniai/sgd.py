@@ -17,7 +17,7 @@ import numpy as np
 from torch.optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
 
 from .callbacks import Callback, Handler, Order
-from .core import map_tensors, preset
+from .core import State, map_tensors, preset
 from .gradients import EMACB, GradAccumCB, GradClipCB
 from .internals.data.rows import known_length
 from .internals.engine.plan import batches_per_step
@@ -89,11 +89,8 @@ class BaseSchedCB(Callback):
 
     def _make(self, learn: BaseLearner, **options: object) -> LRScheduler:
         takes, given = inspect.signature(self.sched).parameters, preset(self.sched)
-        open_ended = [
-            name
-            for name in ("total_steps", "T_max", "num_training_steps")
-            if name in takes and not {name, "epochs"} & set(given)
-        ]
+        lengths = takes.keys() & {"total_steps", "T_max", "num_training_steps"}
+        open_ended = [] if "epochs" in given else lengths - given.keys()
         options = options | {name: max(1, self._length(learn)) for name in open_ended} | given
         total = options.get("total_steps") or given.get("epochs", 0) * given.get("steps_per_epoch", 0)
         if "pct_start" in takes and (share := takes["pct_start"].default) * total in (1, total):
@@ -115,10 +112,10 @@ class BaseSchedCB(Callback):
             group.update(settings)
         self._settings = ()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return self.schedo.state_dict() if self.schedo else {}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         if state:
             self.schedo.load_state_dict(state)
 

@@ -74,10 +74,8 @@ def speedrun(
     "A learner trained on `dls` by `recipe`, with any extra `cbs`. `dtype` overrules the choice of precision."
     recipe = recipe or RECIPES[usual_recipe(dtype)]
     augment = AugmentCB(RandFlip(), *([RandCrop(), RandErase(0.3, 1)] if recipe.heavy_augmentation else []))
-    model, loss_func = (
-        quick_cnn(recipe.widths, recipe.residual, recipe.early_pool),
-        nn.CrossEntropyLoss(label_smoothing=0.1),
-    )
+    model = quick_cnn(recipe.widths, recipe.residual, recipe.early_pool)
+    loss_func = nn.CrossEntropyLoss(label_smoothing=0.1)
     learn = Learner(model, dls, loss_func, recipe.lr, ConvMuon, [DeviceCB(), MixedPrecision(dtype), augment])
     decay = OneCycleCB(pct_start=0.02, anneal_strategy="linear", cycle_momentum=False)
     learn.fit(recipe.epochs, valid=False, cbs=[decay, HardRowsCB(0.4), cbs])

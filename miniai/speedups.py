@@ -12,9 +12,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch.amp import GradScaler
 
 from .callbacks import Callback, CancelStepException, Order
-from .core import device_of, map_tensors
+from .core import State, device_of, map_tensors
 from .internals.engine.dispatch import run_with_model
 from .loop import BaseLearner
 
@@ -49,7 +50,7 @@ class MixedPrecision(Callback):
         self.device = device_of(learn.model)
         self.chosen = self.dtype or fast_dtype(self.device) or torch.float32
         if self.chosen is torch.float16 and self.scaler is None:
-            self.scaler = torch.amp.GradScaler(self.device.type)
+            self.scaler = GradScaler(self.device.type)
             self.load_state_dict({"scaler": self._scaler_state})
 
     def around_predict(self, learn: BaseLearner, run: Callable[[], None]) -> None:
@@ -79,10 +80,10 @@ class MixedPrecision(Callback):
             self._overflowed = False
             raise CancelStepException
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"scaler": self.scaler.state_dict() if self.scaler else self._scaler_state}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._scaler_state = state["scaler"]
         if self.scaler and self._scaler_state:
             self.scaler.load_state_dict(self._scaler_state)
@@ -93,7 +94,7 @@ class CompileCB(Callback):
     "Predict with `torch.compile(model, **kwargs)`."
 
     order, in_tools = Order.LATE, False
-    _pair: tuple[object, object] = None, None  # The model, and its compiled stand-in
+    _pair: tuple[object, Any] = None, None  # The model, and its compiled stand-in
 
     def __init__(self, **kwargs: Any) -> None:
         self.kwargs = kwargs

@@ -22,7 +22,7 @@ import torch
 from filelock import FileLock, Timeout
 from torch import Tensor, nn
 
-from .core import copy_all, map_tensors
+from .core import State, copy_all, map_tensors
 from .gradients import floats_of
 from .internals.state.digests import digest
 from .internals.state.holdings import load_into
@@ -54,10 +54,8 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _load(path: Path) -> Any:
-    with (
-        path.open("rb") as file,
-        suppress(BadZipFile, pickle.UnpicklingError, RuntimeError, ValueError, EOFError, OSError),
-    ):
+    damage = BadZipFile, pickle.UnpicklingError, RuntimeError, ValueError, EOFError, OSError
+    with path.open("rb") as file, suppress(*damage):
         if not zipfile.ZipFile(file).testzip():
             file.seek(0)
             return torch.load(file, map_location="cpu", weights_only=True)
@@ -137,7 +135,7 @@ class CheckpointFolder:
         self.frozen, self.digests = state.get("frozen") or "", state.pop("frozen digests", set())
         return state
 
-    def _write(self, state: dict[str, Any], path: Path, frozen: Collection[Tensor]) -> None:
+    def _write(self, state: State, path: Path, frozen: Collection[Tensor]) -> None:
         if not self.frozen and sum(tensor.nbytes for tensor in frozen) > 10**6:
             tensors = {digest(tensor): tensor.detach() for tensor in frozen}
             _write(tensors, self.path / (name := f"frozen-{digest(list(tensors))}.weights"))
@@ -146,7 +144,7 @@ class CheckpointFolder:
             state = map_tensors(lambda t: {"frozen tensor": key} if (key := digest(t)) in self.digests else t, state)
         _write({"format": FORMAT, "frozen": self.frozen or None} | state, path)
 
-    def save(self, state: dict[str, Any], frozen: Collection[Tensor] = ()) -> None:
+    def save(self, state: State, frozen: Collection[Tensor] = ()) -> None:
         "Add `state` as the newest checkpoint. `frozen` are those of its tensors that are unlikely to change."
         older = _files(self.path)
         newest = self.path / f"checkpoint-{int(older[-1].stem[-8:]) + 1 if older else 1:08}.pt"

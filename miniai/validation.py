@@ -13,7 +13,7 @@ from typing import Any
 from .callbacks import as_cbs
 from .core import attributes
 from .inspection import chosen_loader
-from .internals.data.rows import known_length
+from .internals.data.rows import Batches, known_length
 from .internals.display.bars import Waiting
 from .internals.engine.scoring import FunctionMetric
 from .internals.state.twin import look
@@ -32,18 +32,14 @@ class _Scores(QuietMetricsCB):
 def _unused(metric: Any, learn: BaseLearner) -> object:
     if isinstance(metric, FunctionMetric):
         return metric.fn
-    lent = [
-        value
-        for name, value in attributes(metric).items()
-        if name in ("compute", "reset") and isinstance(value, partial)
-    ]
+    lent = [f for name in ("compute", "reset") if isinstance(f := attributes(metric).get(name), partial)]
     fresh = deepcopy(metric, {id(obj): obj for obj in (learn, learn.model, *lent)})
     if lent:  # By the queue of the pass that is under way
         del fresh.compute, fresh.reset
     return fresh
 
 # %% ../nbs/training/13_by_steps.ipynb #d5928d07
-def validate(learn: BaseLearner, dl: object = None) -> dict[str, Any]:
+def validate(learn: BaseLearner, dl: Batches | None = None) -> dict[str, Any]:
     "The loss and the metrics on `dl`, or on the validation data, as a row like those of the history."
     found = [cb.metrics for cb in as_cbs(learn.cbs) if isinstance(cb, MetricsCB)]
     scores = _Scores(**{name: _unused(metric, learn) for metrics in found for name, metric in metrics.items()})

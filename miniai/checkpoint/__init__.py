@@ -27,7 +27,7 @@ from miniai.callbacks import (
 from .fingerprint import frozen
 from .format1 import migrate, saved_state
 from .identity import Identity, declared_changes, observed_changes
-from ..core import is_main_process, process_rank
+from ..core import State, is_main_process, process_rank
 from ..internals.data.rows import batches, known_length
 from ..internals.display.bars import format_value
 from ..internals.state.attributes import Attributes
@@ -59,7 +59,7 @@ def _capture(learn: BaseLearner, now: object, at_start: object) -> dict[str, obj
     return state | {"parts": parts, "processes": processes}
 
 
-def _restore(learn: BaseLearner, state: dict[str, Any], watcher: Attributes, moment: str = "random") -> None:
+def _restore(learn: BaseLearner, state: State, watcher: Attributes, moment: str = "random") -> None:
     own = state["processes"][process_rank()]
     watcher.put(own[moment].get("attributes", {}))
     restore(_holdings(learn), state | {"parts": state["parts"] | own["metrics"], "random": own[moment]})
@@ -101,7 +101,7 @@ def _say(message: str) -> None:
         print(message, flush=True)
 
 # %% ../../nbs/scale/01_checkpoint.ipynb #c5b903eb
-def _refusal(learn: BaseLearner, state: dict[str, Any], fit: Identity, trust: bool) -> str:
+def _refusal(learn: BaseLearner, state: State, fit: Identity, trust: bool) -> str:
     changes = (
         migrate(learn, _holdings(learn), state) if state["format"] == 1 else declared_changes(learn, fit, state["fit"])
     )
@@ -122,7 +122,7 @@ def _refusal(learn: BaseLearner, state: dict[str, Any], fit: Identity, trust: bo
     return f"{listed}. Nothing was changed. Put that back to resume it, or give this fit a folder of its own. {advice}"
 
 
-def _resume(learn: BaseLearner, state: dict[str, Any], path: object) -> None:
+def _resume(learn: BaseLearner, state: State, path: object) -> None:
     plan = learn.plan
     plan.first, plan.first_row = plan.n if state["stopped"] else state["epoch"], state["first_row"]
     plan.earlier, plan.measured = (
@@ -167,13 +167,8 @@ class CheckpointCB(Callback):
         for name, count in ("every_steps", 1 if every_steps is None else every_steps), ("keep", keep):
             if count < 1 or count % 1:
                 raise ValueError(f"{name} must be 1 or more, and whole, not {count!r}.")
-        self.path, self.every_steps, self.every_seconds, self.keep, self.trust = (
-            path,
-            every_steps,
-            every_seconds,
-            int(keep),
-            trust,
-        )
+        self.path, self.keep, self.trust = path, int(keep), trust
+        self.every_steps, self.every_seconds = every_steps, every_seconds
 
     def _is_due(self, learn: BaseLearner) -> bool:
         if self.every_steps:
@@ -207,7 +202,7 @@ class CheckpointCB(Callback):
     def _note_start(self, learn: BaseLearner) -> None:
         self._start = _moment(learn, self._fit.watcher)
 
-    def _follow_laps(self, learn: BaseLearner, state: dict[str, Any] | None) -> None:
+    def _follow_laps(self, learn: BaseLearner, state: State | None) -> None:
         learn.plan.laps.before_lap = partial(self._note_start, learn)
         self._note_start(learn)
         if state and learn.plan.first < learn.plan.n:

@@ -15,7 +15,7 @@ from torch import nn
 
 from ..augment import AugmentCB
 from .fingerprint import differences, loaders, outline, texts
-from ..core import attributes, tensors_in
+from ..core import State, attributes, tensors_in
 from ..internals.data.rows import Rows, fetcher
 from ..internals.engine.losses import is_torch_loss, loss_setting
 from ..internals.engine.plan import optimizer_settings
@@ -76,7 +76,7 @@ def _counters(holdings: Holdings, host: dict[str, Any]) -> dict[tuple[str, str],
     return found
 
 
-def _gather_kept(holdings: Holdings, state: dict[str, Any], run: dict[str, str]) -> None:
+def _gather_kept(holdings: Holdings, state: State, run: dict[str, str]) -> None:
     current, parts = capture(holdings)["parts"], state["parts"]
     for name in [name for name, part in parts.items() if isinstance(part, dict) and "kept" in part]:
         if name not in run and state["run"].get(name) == "present":
@@ -85,27 +85,21 @@ def _gather_kept(holdings: Holdings, state: dict[str, Any], run: dict[str, str])
             parts.setdefault("KeptGrads", {"kept": {}})["kept"].update(parts[name]["kept"])
 
 # %% ../../nbs/scale/checkpoint/05_format1.ipynb #5c470de1
-def migrate(learn: BaseLearner, holdings: Holdings, state: dict[str, Any]) -> list[str]:
+def migrate(learn: BaseLearner, holdings: Holdings, state: State) -> list[str]:
     "Give the format 1 `state` the keys that are new since, and say how its fit differs from that of `learn`."
     saved, now = state["run"], texts(_described(learn, holdings))
     _gather_kept(holdings, state, now)
     starts = [i for i, row in enumerate(state["history"]) if (row["epoch"], row["train"]) == (0, "train")]
     late = ("after_backward", "before_step", "step", "after_step", "after_batch", "after_epoch")
     state["measured"] = any(is_yours(cb, *late) for cb in learn.cbs)
-    state["n_epochs"], state["first_row"] = (
-        int(saved.pop("epochs")),
-        max(starts) if state["epoch"] and starts else len(state["history"]),
-    )
+    state["n_epochs"] = int(saved.pop("epochs"))
+    state["first_row"] = max(starts) if state["epoch"] and starts else len(state["history"])
     state["stopped"], state["passes"] = state["finished"], state.get("passes", state["epoch"])
     for moment in [own[key] for own in state["processes"] for key in ("random", "random_at_start") if own[key]]:
         moment["attributes"] = _counters(holdings, moment["host"])
     required = [name for name in outline(learn, holdings) if "." not in name or name.startswith("model")]
-    return differences(
-        saved,
-        now,
-        [name for name in saved if name in now or not name.endswith(" details")]
-        + [name for name in required if name not in saved],
-    )
+    compared = [name for name in saved if name in now or not name.endswith(" details")]
+    return differences(saved, now, compared + [name for name in required if name not in saved])
 
 # %% ../../nbs/scale/checkpoint/05_format1.ipynb #d87e7fec
 def saved_state(folder: CheckpointFolder, n_epochs: int) -> dict[str, Any] | None:

@@ -26,7 +26,7 @@ from miniai.checkpoint.fingerprint import (
     your_settings,
 )
 from .witness import disagreements, machine, peek, testify
-from ..core import device_of
+from ..core import State, device_of
 from ..internals.data.rows import is_hugging_face, is_plain
 from ..internals.engine.plan import optimizer_settings
 from ..internals.state.attributes import Attributes
@@ -57,7 +57,7 @@ def _own_doing(learn: BaseLearner, name: str, value: str | None) -> bool:
 class Identity:
     "What makes the fit that `learn` is starting the one that it is. `saved` is a checkpoint's record of its own."
 
-    def __init__(self, learn: BaseLearner, holdings: Holdings, saved: dict[str, Any] | None) -> None:
+    def __init__(self, learn: BaseLearner, holdings: Holdings, saved: State | None) -> None:
         learn.plan.run = saved["name"] if saved else uuid4().hex
         self.watcher, self.known = Attributes(learn, holdings), dict[object, str]()
         self.start = self._describe(learn, holdings) | {"schedules": texts(schedules(holdings))}
@@ -94,7 +94,7 @@ class Identity:
         known = {"name": learn.plan.run, "machine": machine(learn), "epoch": learn.epoch}
         return self.start | known | {"data": data, "witness": witness, "opening": self.opening}
 
-    def adopt(self, learn: BaseLearner, saved: dict[str, Any] | None) -> None:
+    def adopt(self, learn: BaseLearner, saved: State | None) -> None:
         "Become the fit that was `saved`, and undo what it did to any attributes since its last save."
         if saved:
             self.start, self.opening = {kind: saved[kind] for kind in self.start}, saved["opening"]
@@ -110,19 +110,19 @@ class Identity:
         _LEFT[learn.plan.run, id(learn.model)] = _Left(weakref.ref(learn.model), moved)
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #5eb41132
-def _changes(learn: BaseLearner, now: Identity, saved: dict[str, Any], kind: str) -> list[str]:
+def _changes(learn: BaseLearner, now: Identity, saved: State, kind: str) -> list[str]:
     old, new = saved[kind], now.start[kind]
     names = [name for name in old | new if kind == "outline" or (name in old and name in new)]
     return differences(old, new, [n for n in names if n not in now.unsteady and not _own_doing(learn, n, new.get(n))])
 
 
-def declared_changes(learn: BaseLearner, now: Identity, saved: dict[str, Any]) -> list[str]:
+def declared_changes(learn: BaseLearner, now: Identity, saved: State) -> list[str]:
     "The settings that are not as they were `saved`."
     found = _changes(learn, now, saved, "outline") + _changes(learn, now, saved, "details")
     return found or _changes(learn, now, saved, "schedules")
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #769c1706
-def _witnessed(learn: BaseLearner, now: Identity, saved: dict[str, Any]) -> list[str]:
+def _witnessed(learn: BaseLearner, now: Identity, saved: State) -> list[str]:
     learn.epoch, is_home = saved["epoch"], saved["machine"] == machine(learn)
     tolerance = 5e-2 if not is_home else 1e-4 if device_of(learn.model).type == "cpu" else 5e-3
     seen = testify(learn, now.samples)
@@ -132,7 +132,7 @@ def _witnessed(learn: BaseLearner, now: Identity, saved: dict[str, Any]) -> list
     return [f"the same weights give another {names[0]}, so the code or a setting has changed"] if names else []
 
 
-def observed_changes(learn: BaseLearner, now: Identity, saved: dict[str, Any], load: Callable[[], None]) -> list[str]:
+def observed_changes(learn: BaseLearner, now: Identity, saved: State, load: Callable[[], None]) -> list[str]:
     "What else differs from the fit that was `saved`, whose state `load` puts into `learn`."
     if found := _changes(learn, now, saved, "data"):
         return found

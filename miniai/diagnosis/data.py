@@ -107,9 +107,8 @@ def _shared_files(train: PictureSet, valid: PictureSet) -> Findings:
 
     seen = marks(train)
     if pairs := [(file, seen[mark]) for mark, file in marks(valid).items() if mark in seen]:
-        evidence = (
-            f"{len(pairs):,} validation pictures are also in training: {pairs[0][0]} is the same as {pairs[0][1]}."
-        )
+        file, same = pairs[0]
+        evidence = f"{len(pairs):,} validation pictures are also in training: {file} is the same as {same}."
         yield Finding(_LEAK, evidence, "Remove one copy of each, or the scores will flatter.")
 
 

@@ -40,9 +40,8 @@ def loss_inputs(probe: Probe) -> Findings:
             fix = "Remove the final softmax or sigmoid: this loss applies it."
             yield Finding("The loss wants logits and gets probabilities.", f"{given}, whatever the weights.", fix)
         elif op in ("cross_entropy", "binary_cross_entropy_with_logits") and low == 0 < high:
-            yield Finding(
-                CANNOT_OVERFIT, "Its scores cannot go below 0, whatever the weights.", "Remove the last ReLU."
-            )
+            evidence = "Its scores cannot go below 0, whatever the weights."
+            yield Finding(CANNOT_OVERFIT, evidence, "Remove the last ReLU.")
         elif op in ("nll_loss", "kl_div") and out.max() > 1e-4:
             problem = f"The loss wants log-probabilities and gets {'probabilities' if are_chances else 'logits'}."
             yield Finding(problem, f"{given}.", "End the model with log_softmax, or give raw logits to cross_entropy.")

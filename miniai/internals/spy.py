@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
 
-from ..callbacks import Callback, CancelBatchException, Order
+from ..callbacks import Callback, CancelBatchException, Handler, Order
 from ..core import copy_all, is_dense, map_tensors, tensors_in, to_cpu
 from .engine import Loop, Parts
 from .engine.batches import split_batch
@@ -41,7 +41,7 @@ class Layer(NamedTuple):
 class Run:
     "What happened to one batch."
 
-    batch: Any = None  # After any transforms
+    batch: object = None  # After any transforms
     preds: Any = None
     loss: float = math.nan
     error: Exception | None = None
@@ -81,7 +81,7 @@ class _Spy(TorchFunctionMode):
         super().__init__()
         self.run, self.parts, self.places = run, parts, ["the loss"]
 
-    def __torch_function__(self, func: Any, types: object, args: Any = (), kwargs: Any = None) -> object:
+    def __torch_function__(self, func: Handler, types: object, args: Any = (), kwargs: Any = None) -> object:
         op, kwargs, given = getattr(func, "__name__", "").strip("_"), kwargs or {}, tensors_in(args)
         by_hand = op == "log_softmax" and self.places[-1] == "the loss"  # The start of a cross-entropy
         pair = given[:1] + tensors_in(self.parts.targets) if by_hand else given

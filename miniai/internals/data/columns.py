@@ -17,12 +17,14 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import default_collate
 
+from ..hints import ChunkedArray, HubDataset
+
 # %% ../../../nbs/internals/data/02_columns.ipynb #7917dcef
 def _from_numbers(numbers: np.ndarray) -> Tensor:
     return torch.from_numpy(numbers.astype({"f": np.float32, "b": np.bool_}.get(numbers.dtype.kind, np.int64)))
 
 
-def _as_tensor(value: Any) -> Any:
+def _as_tensor(value: object) -> object:
     if isinstance(value, Image.Image):
         pixels = np.atleast_3d(np.asarray(value.convert("RGB") if value.mode in ("P", "CMYK", "YCbCr") else value))
         if pixels.dtype.kind == "i":
@@ -58,7 +60,7 @@ def stack_column(name: str, values: Sequence[Any]) -> Any:
     return list(rows) if shapes == [None] and kinds != {tuple} else default_collate(list(rows))
 
 # %% ../../../nbs/internals/data/02_columns.ipynb #33c283e2
-def _from_arrow(column: Any) -> Tensor | None:
+def _from_arrow(column: ChunkedArray) -> Tensor | None:
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -77,7 +79,7 @@ def _from_arrow(column: Any) -> Tensor | None:
 Reader = Callable[[slice | list[int]], dict[str, Any]]
 
 
-def table_reader(ds: Any, names: Sequence[str]) -> Reader:
+def table_reader(ds: HubDataset, names: Sequence[str]) -> Reader:
     "A reader of the columns `names` from a data set that has no transform."
     arrow, has_options = ds.with_format("arrow"), bool(ds.format["format_kwargs"])
     formatted = cache(lambda some: ds.select_columns(list(some)))
@@ -127,7 +129,7 @@ def _copy_of(image: Any) -> Any:
     return twin
 
 
-def transform_reader(ds: Any, budget: int) -> Reader:
+def transform_reader(ds: HubDataset, budget: int) -> Reader:
     "Like indexing `ds`, which has a transform, with a list of rows; up to `budget` bytes of images stay decoded."
     import datasets
 
@@ -135,11 +137,8 @@ def transform_reader(ds: Any, budget: int) -> Reader:
     if not names or ds.format["columns"] != ds.column_names:
         return ds.__getitem__
     transform, plain = ds.format["format_kwargs"]["transform"], ds.with_format(None)
-    others, images = (
-        plain.remove_columns(names),
-        {name: plain.select_columns([name]).with_format("arrow") for name in names},
-    )
-    features = ds.features
+    others, features = plain.remove_columns(names), ds.features
+    images = {name: plain.select_columns([name]).with_format("arrow") for name in names}
     kept: dict[tuple[str, int], Image.Image] = {}
 
     def decoded(name: str, indices: list[int]) -> list[Image.Image]:

@@ -6,7 +6,7 @@
 __all__ = ['raw_batches', 'new_batches']
 
 # %% ../../../nbs/internals/data/05_inputs.ipynb #7233f211
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -21,10 +21,13 @@ from torch.utils.data import DataLoader
 from ...core import TARGET_NAMES, is_pandas, map_tensors, tensors_in
 from .columns import stack_column
 from .layout import Names, class_lists, listed
-from .rows import Mapped, is_hugging_face
+from .pictures import Pictures
+from .rows import Batches, Mapped, is_hugging_face, is_indexed
+from .tables import Columns
+from ..hints import HubDataset
 
 # %% ../../../nbs/internals/data/05_inputs.ipynb #a721f12d
-def _table(items: list[Any], ds: Any, targets: list[str]) -> Any:
+def _table(items: list[Any], ds: HubDataset, targets: list[str]) -> HubDataset:
     import datasets
 
     if isinstance(items[0], Mapping):
@@ -38,7 +41,7 @@ def _table(items: list[Any], ds: Any, targets: list[str]) -> Any:
     return datasets.Dataset.from_dict({names[0]: items}, datasets.Features({names[0]: ds.features[names[0]]}))
 
 
-def _formatted(rows: Any, ds: Any, y: Names) -> Any:
+def _formatted(rows: HubDataset | list[object], ds: HubDataset, y: Names) -> HubDataset:
     targets = listed(y) or [name for name in ds.column_names if name.lower() in TARGET_NAMES or name in class_lists(ds)]
     rows, options = _table(rows, ds, targets) if isinstance(rows, list) else rows, ds.format["format_kwargs"]
     if rows.format["type"] is not None:
@@ -61,7 +64,7 @@ def _is_one_row(tensor: Tensor, dl: Any) -> bool:
     return False
 
 
-def _cut(inputs: object, dl: Any, bs: int) -> Mapped:
+def _cut(inputs: object, dl: Batches, bs: int) -> Mapped:
     if not (tensors := tensors_in(inputs)) or not tensors[0].ndim:
         raise TypeError("infer found no tensor with rows among these inputs.")
 
@@ -73,14 +76,14 @@ def _cut(inputs: object, dl: Any, bs: int) -> Mapped:
     return Mapped(batch_at, range(0, len(tensors[0]), bs))
 
 # %% ../../../nbs/internals/data/05_inputs.ipynb #09424f92
-def raw_batches(inputs: object, prepare: Any, bs: int) -> tuple[Iterable[object], bool] | None:
+def raw_batches(inputs: object, prepare: Pictures | Columns | None, bs: int) -> tuple[Batches, bool] | None:
     "As `new_batches`, for loaders that say how to `prepare` raw inputs; or None if these are not raw."
     if not prepare or (rows := prepare.rows(inputs)[0]) is None:
         return None
     return Mapped(lambda i: tuple(map(torch.from_numpy, prepare(rows[i : i + bs]))), range(0, len(rows), bs)), True
 
 
-def new_batches(inputs: Any, dl: Any, bs: int, dtype: torch.dtype) -> tuple[Iterable[object], bool]:
+def new_batches(inputs: Any, dl: Any, bs: int, dtype: torch.dtype) -> tuple[Batches, bool]:
     "Batches of `inputs` like those of `dl`, and whether they are known to have no targets."
     if is_pandas(inputs):
         raise TypeError("These loaders are not from from_df, so infer takes no DataFrame. Pass df[columns].to_numpy().")
@@ -103,7 +106,7 @@ def new_batches(inputs: Any, dl: Any, bs: int, dtype: torch.dtype) -> tuple[Iter
         inputs = stack_column("inputs", list(inputs))
     if isinstance(inputs, Tensor | tuple | Mapping):
         return _cut(inputs, dl, bs), True
-    if isinstance(inputs, DataLoader) or not hasattr(inputs, "__getitem__"):
+    if isinstance(inputs, DataLoader) or not is_indexed(inputs):
         return inputs, False
     if x := layout and (layout.x or layout.inferred):
         collate.layout = replace(layout, x=x, y=())

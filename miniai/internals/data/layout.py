@@ -20,6 +20,7 @@ from torch import Tensor
 from ...core import TARGET_NAMES
 from .columns import read_all, stack_column, table_reader, transform_reader
 from .rows import Fetch, Rows, is_hugging_face
+from ..hints import HubDataset
 
 # %% ../../../nbs/internals/data/03_layout.ipynb #7d040f33
 MEMORY_BUDGET = 2 * 2**30  # Bytes, for each split
@@ -53,7 +54,7 @@ def _choose_columns(columns: list[str], x: Names, y: Names, labelled: Sequence[s
     return inputs, targets
 
 # %% ../../../nbs/internals/data/03_layout.ipynb #7fe58a27
-def _side_by_side(columns: list[Any], names: Names) -> list[Any]:
+def _side_by_side(columns: list[Tensor], names: Names) -> list[Tensor]:
     if not (isinstance(names, list) and columns and all(isinstance(c, Tensor) and c.ndim == 1 for c in columns)):
         return columns
     dtype = reduce(torch.promote_types, [column.dtype for column in columns])
@@ -86,14 +87,14 @@ class Layout:
             )
         return {name: stack_column(name, batch[name]) for name in dict.fromkeys(wanted)}
 
-    def packer(self, names: list[str]) -> Callable[[list[Any]], object]:
+    def packer(self, names: list[str]) -> Callable[[list[Tensor]], object]:
         "A function from the columns called `names` to a batch."
         if not self.as_tuple:
             return lambda columns: dict(zip(names, columns))
         places = {name: place for place, name in enumerate(names)}
         x, y = ([places[name] for name in side] for side in _choose_columns(names, self.x, self.y, self.labelled))
 
-        def pack(columns: list[Any]) -> tuple[object, ...]:
+        def pack(columns: list[Tensor]) -> tuple[object, ...]:
             targets = _side_by_side([columns[i] for i in y], self.y)
             if len(targets) > 1 and isinstance(self.y, list):
                 raise ValueError(f"The targets {self.y} are not single numbers. To keep them apart, give y as a tuple.")
@@ -106,7 +107,7 @@ class Layout:
         return self.packer(list(stacked))(list(stacked.values()))
 
 # %% ../../../nbs/internals/data/03_layout.ipynb #6780a993
-def make_fetcher(ds: Any, layout: Layout, once: bool, budget: int) -> Fetch:
+def make_fetcher(ds: HubDataset, layout: Layout, once: bool, budget: int) -> Fetch:
     "A function from row numbers of `ds` to a batch. With `once`, a transform is run only once."
     transformed = ds.format["type"] == "custom"
     if transformed:
@@ -129,7 +130,7 @@ def class_lists(ds: object) -> dict[str, list[str]]:
     return {name: kind.names for name, kind in features.items() if hasattr(kind, "int2str")}
 
 
-def _check_labels(train: object, valid: Any, split: str, x: Names, y: Names) -> None:
+def _check_labels(train: object, valid: HubDataset, split: str, x: Names, y: Names) -> None:
     known, classes = class_lists(train), class_lists(valid)
     targets = listed(y) or [*TARGET_NAMES, *classes]
     for name in known.keys() & classes.keys() & {*targets, *(listed(x) or classes)}:

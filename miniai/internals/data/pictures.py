@@ -67,12 +67,8 @@ class Pictures:
     expects = "pictures: paths, PIL images or arrays of bytes"
 
     def __post_init__(self) -> None:
-        if (
-            not isinstance(self.size, int)
-            or self.size < 1
-            or np.shape([self.mean, self.std]) != (2, 3)
-            or not all(self.std)
-        ):
+        has_size = isinstance(self.size, int) and self.size > 0
+        if not (has_size and np.shape([self.mean, self.std]) == (2, 3) and all(self.std)):
             raise ValueError(f"size is one whole number, and normalize is three means and three spreads, not {self}.")
 
     def read(self, items: Sequence[object]) -> Iterator[np.ndarray]:
@@ -93,11 +89,8 @@ class Pictures:
         if isinstance(items, str | PurePath | Image.Image):
             return [items], True
         if isinstance(items, np.ndarray) and items.dtype == np.uint8:
-            return (
-                ([items], True)
-                if items.ndim == 2 or (items.ndim == 3 and items.shape[2] <= 4)
-                else (list(items), False)
-            )
+            is_one = items.ndim == 2 or (items.ndim == 3 and items.shape[2] <= 4)
+            return [items] if is_one else list(items), is_one
         items = list(items) if isinstance(items, Iterator) else items
         is_raw = isinstance(items, Collection) and all(_is_picture(item) for item in islice(items, 1))
         return list(items) if is_raw else None, False

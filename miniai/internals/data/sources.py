@@ -12,9 +12,9 @@ import math
 import struct
 import zlib
 from contextlib import suppress
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -101,7 +101,7 @@ def _from_hub(split: str) -> Arrays:
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 
 
-def from_archive(path: Any) -> Arrays:
+def from_archive(path: Traversable) -> Arrays:
     "The arrays in a NumPy archive."
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         return {key: archive[key] for key in ("train_images", "train_labels", "test_images", "test_labels")}

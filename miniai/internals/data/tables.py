@@ -8,25 +8,24 @@ __all__ = ['require', 'refuse_numbers_as_text', 'is_category', 'Columns']
 # %% ../../../nbs/internals/data/07_tables.ipynb #16a36ea4
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
+from ..hints import DataFrame, Series
+
 # %% ../../../nbs/internals/data/07_tables.ipynb #5dfe7084
-def _words(column: Any) -> Any:
-    names = {
-        value: str(
-            int(value)
-            if isinstance(value, float | np.floating | bool | np.bool_) and float(value).is_integer()
-            else value
-        )
-        for value in column.dropna().unique()
-    }
-    return column.astype(object).map({value: name.strip() for value, name in names.items()}).where(column.notna(), "")
+def _word(value: object) -> str:
+    is_whole = isinstance(value, float | np.floating | bool | np.bool_) and float(value).is_integer()
+    return str(int(cast(float, value)) if is_whole else value).strip()
 
 
-def _numbers(column: Any) -> np.ndarray:
+def _words(column: Series) -> Series:
+    names = {value: _word(value) for value in column.dropna().unique()}
+    return column.astype(object).map(names).where(column.notna(), "")
+
+
+def _numbers(column: Series) -> np.ndarray:
     import pandas as pd
 
     numbers = pd.to_numeric(column.astype(object) if column.dtype == "category" else column, errors="coerce")
@@ -37,7 +36,7 @@ def _numbers(column: Any) -> np.ndarray:
     return values
 
 
-def require(df: Any, names: Iterable[object]) -> None:
+def require(df: DataFrame, names: Iterable[object]) -> None:
     "Refuse `df` unless it has each of `names` once."
     for name in names:
         if (count := list(df.columns).count(name)) != 1:
@@ -46,19 +45,18 @@ def require(df: Any, names: Iterable[object]) -> None:
             )
 
 # %% ../../../nbs/internals/data/07_tables.ipynb #6b5cece4
-def refuse_numbers_as_text(column: Any) -> None:
+def refuse_numbers_as_text(column: Series) -> None:
     "Refuse a `column` of text in which most values are numbers."
     texts = column.dropna().astype(str)
-    if (
-        is_number := texts.str.fullmatch(r"\s*[-+(]?[$€£]?\s*\d*[.,]?\d[\d., ]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
-    ).mean() > 0.5:
+    is_number = texts.str.fullmatch(r"\s*[-+(]?[$€£]?\s*\d*[.,]?\d[\d., ]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
+    if is_number.mean() > 0.5:
         raise ValueError(
             f"The column {column.name!r} holds numbers stored as text, such as {texts[is_number].iloc[0]!r}. "
             "Convert it with pd.to_numeric or, if they are codes, with astype('category')."
         )
 
 
-def is_category(column: Any) -> bool:
+def is_category(column: Series) -> bool:
     "Whether a `column` that you did not name in `cat` or `cont` is a category."
     values, kind = column.dropna(), column.dtype.kind
     if kind in "mM" or (kind == "O" and values.astype(str).str.match(r"\d{1,4}([-/.])\d\d?\1\d{2,4}\b").mean() > 0.9):
@@ -67,12 +65,8 @@ def is_category(column: Any) -> bool:
         )
     if kind not in "iufb" and column.dtype != "category":
         refuse_numbers_as_text(column)
-    is_serial = (
-        kind in "iuf"
-        and values.is_unique
-        and not (values % 1).any()
-        and (values.is_monotonic_increasing or np.ptp(values) < 2 * len(values))
-    )
+    are_unique_integers = kind in "iuf" and values.is_unique and not (values % 1).any()
+    is_serial = are_unique_integers and (values.is_monotonic_increasing or np.ptp(values) < 2 * len(values))
     if len(values) >= 20 and (is_serial or (kind not in "iuf" and values.nunique() > 0.9 * len(values))):
         raise ValueError(
             f"The column {column.name!r} looks like ids: it has another value in nearly every row. "
@@ -85,8 +79,8 @@ def is_category(column: Any) -> bool:
 class Columns:
     "How a table becomes a model's inputs: a matrix of its `cont` columns, if any, and one of its `cat` columns."
 
-    cont: list[tuple[Any, float, float, float, bool]]  # Name, median, mean, spread, and whether gaps are marked
-    cat: list[tuple[Any, list[str]]]  # Name and values
+    cont: list[tuple[object, float, float, float, bool]]  # Name, median, mean, spread, and whether gaps are marked
+    cat: list[tuple[object, list[str]]]  # Name and values
 
     @property
     def expects(self) -> str:
@@ -94,7 +88,7 @@ class Columns:
         return f"a DataFrame or dicts, with the columns {[column[0] for column in self.cont + self.cat]}"
 
     @classmethod
-    def learnt_from(cls, df: Any, cat: Sequence[object], cont: Sequence[object]) -> Self:
+    def learnt_from(cls, df: DataFrame, cat: Sequence[object], cont: Sequence[object]) -> Self:
         "The recipe for the training rows `df`."
         scales = []
         for name, values in ((name, _numbers(df[name])) for name in cont):
@@ -103,28 +97,26 @@ class Columns:
             scales.append((name, float(np.median(known)), float(known.mean()), spread, bool(np.isnan(values).any())))
         return cls(scales, [(name, sorted(set(_words(df[name])))) for name in cat])
 
-    def rows(self, items: Any) -> tuple[Any, bool]:
+    def rows(self, items: Any) -> tuple[DataFrame | None, bool]:
         "`items` as a DataFrame, or None if they are the model's inputs already; and whether it is just one row."
         import pandas as pd
 
         is_one = isinstance(items, Mapping | pd.Series) and all(np.ndim(value) == 0 for value in dict(items).values())
-        if isinstance(items, Mapping | pd.Series | pd.DataFrame) or (
-            isinstance(items, list) and all(isinstance(row, Mapping) for row in items)
-        ):
+        are_dicts = isinstance(items, list) and all(isinstance(row, Mapping) for row in items)
+        if are_dicts or isinstance(items, Mapping | pd.Series | pd.DataFrame):
             return pd.DataFrame([dict(items)] if is_one else items), is_one
         if not isinstance(items, tuple) and not hasattr(items, "requires_grad"):
             raise TypeError("This model reads named columns. Pass a DataFrame, or a dict for each row.")
         return None, False
 
-    def __call__(self, df: Any) -> list[np.ndarray]:
+    def __call__(self, df: DataFrame) -> list[np.ndarray]:
         require(df, [column[0] for column in self.cont + self.cat])
         numbers, codes = [], []
         for name, median, mean, spread, is_marked in self.cont:
             gaps = np.isnan(values := _numbers(df[name]))
             numbers += [(np.where(gaps, median, values) - mean) / spread, *[gaps] * is_marked]
         for name, words in self.cat:
-            known = {
-                str(int(word)): code for code, word in enumerate(words, 1) if word.isdecimal()
-            }  # "01" may be read as 1
-            codes.append(_words(df[name]).map(known | dict(zip(words, count(1)))).fillna(0))
+            known = {word: code for code, word in enumerate(words, 1)}
+            unpadded = {str(int(word)): known[word] for word in words if word.isdecimal()}  # "01" may be read as 1
+            codes.append(_words(df[name]).map(unpadded | known).fillna(0))
         return [np.stack(some, 1).astype(kind) for some, kind in ((numbers, np.float32), (codes, np.int64)) if some]

@@ -14,7 +14,7 @@ from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from html import escape
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,10 +22,7 @@ from torch import Tensor
 
 from ...core import is_main_process
 from ..data.rows import known_length
-
-# %% ../../../nbs/internals/display/01_bars.ipynb #a3204b8c
-if TYPE_CHECKING:  # Matplotlib is slow to import, so it is loaded by the first plot
-    from matplotlib.figure import Figure
+from ..hints import Figure, ProgressBar
 
 # %% ../../../nbs/internals/display/01_bars.ipynb #83598535
 def format_value(value: object) -> str:
@@ -39,22 +36,18 @@ def format_value(value: object) -> str:
 
 def format_seconds(seconds: float) -> str:
     "A duration, as short text."
-    return (
-        f"{seconds:.1f}s"
-        if seconds < 60
-        else ""
-        if math.isnan(seconds)
-        else f"{seconds // 60:.0f}:{int(seconds % 60):02}"
-    )
+    if math.isnan(seconds):
+        return ""
+    return f"{seconds:.1f}s" if seconds < 60 else f"{seconds // 60:.0f}:{int(seconds % 60):02}"
 
 
 def html_table(rows: Sequence[Mapping[str, str]]) -> str:
     "`rows` as a table with no colours of its own, so that it follows the notebook's theme."
-    lines = [("th", list(row)) for row in rows[:1]] + [("td", list(row.values())) for row in rows]
-    head, *body = ["<tr>" + "".join(f"<{tag}>{escape(c)}</{tag}>" for c in line) + "</tr>" for tag, line in lines] or [
-        ""
-    ]
-    return f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table>" if rows else ""
+    if not rows:
+        return ""
+    head = "".join(f"<th>{escape(name)}</th>" for name in rows[0])
+    lines = ("".join(f"<td>{escape(cell)}</td>" for cell in row.values()) for row in rows)
+    return f"<table><thead><tr>{head}</tr></thead><tbody><tr>{'</tr><tr>'.join(lines)}</tr></tbody></table>"
 
 # %% ../../../nbs/internals/display/01_bars.ipynb #00359fc8
 @dataclass(repr=False)
@@ -93,7 +86,7 @@ def in_notebook() -> bool:
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
-def _move(bar: Any, done: int, started: float, before: int = 0) -> None:
+def _move(bar: ProgressBar, done: int, started: float, before: int = 0) -> None:
     bar.start_t, bar.last_t = 0, monotonic() - started
     bar.pred_t = bar.last_t * (bar.total - before) / (done - before) if bar.total and done > before else None
     bar.update_bar(done)
@@ -109,7 +102,7 @@ class Display:
         self.has_bars = self.notebook or sys.stdout.isatty()
         with redirect_stdout(io.StringIO()):  # A console bar prints a test character when it is made
             self.mbar = (NBMasterBar if self.notebook else ConsoleMasterBar)((), total=n_epochs or "noinfer")
-        self.bar: Any = None
+        self.bar: ProgressBar | None = None
         self.rows: list[dict[str, str]] = []
         if self.notebook:
             self.mbar.order = ["pb1", "pb2", "text"]
@@ -151,9 +144,8 @@ class Display:
             from IPython.display import HTML
 
             table = html_table(self.rows)
-            self.mbar.out.update(
-                HTML(_SCROLLING.format(table.replace("<thead>", _STAYING)) if self.rows[12:] else table)
-            )
+            boxed = _SCROLLING.format(table.replace("<thead>", _STAYING))
+            self.mbar.out.update(HTML(boxed if len(self.rows) > 12 else table))
 
 # %% ../../../nbs/internals/display/01_bars.ipynb #a48debe6
 class LossPlot:
@@ -177,12 +169,7 @@ class LossPlot:
 
     def shown(self) -> dict[str, Tensor]:
         "What a checkpoint keeps, to show it again."
-        lists = {
-            "read": self.losses,
-            "val_steps": self.val_steps,
-            "val_losses": self.val_losses,
-            "seconds": self.seconds,
-        }
+        lists = dict(read=self.losses, val_steps=self.val_steps, val_losses=self.val_losses, seconds=self.seconds)
         return {name: torch.tensor(values, dtype=torch.float64) for name, values in lists.items()}
 
     def recall(self, learn: Any, shown: dict[str, Tensor] | None, batch: int) -> None:
@@ -190,19 +177,15 @@ class LossPlot:
         rows, n_batches = learn.history[learn.plan.first_row :], known_length(learn.dls.train) or 1
         self.seconds = shown["seconds"].tolist() if shown else [math.nan] * len(rows)
         if self.plot and shown and len(shown["read"]):
-            self.read, self.val_steps, self.val_losses = (
-                shown["read"].tolist(),
-                shown["val_steps"].long().tolist(),
-                shown["val_losses"].tolist(),
-            )
+            self.read, self.val_losses = shown["read"].tolist(), shown["val_losses"].tolist()
+            self.val_steps = shown["val_steps"].long().tolist()
         elif self.plot:
-            self.read = [row["loss"] for row in rows if row["train"] == "train" for _ in range(n_batches)] + [
-                math.nan
-            ] * batch
+            self.read = [row["loss"] for row in rows if row["train"] == "train" for _ in range(n_batches)]
+            self.read += [math.nan] * batch
             self.val_steps = [(row["epoch"] + 1) * n_batches for row in rows if row["train"] == "eval"]
             self.val_losses = [row["loss"] for row in rows if row["train"] == "eval"]
 
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         "The plot of the losses, to show or save."
         from matplotlib.figure import Figure
 
@@ -251,7 +234,7 @@ class Waiting(ExitStack):
                 outer._show(f"{outer.title}: {outer.count:,}" + (f" of {outer.total:,}" if outer.total else ""))
 
     @classmethod
-    def counted(cls, items: Iterable[Any]) -> Iterator[Any]:
+    def counted(cls, items: Iterable[object]) -> Iterator[object]:
         "`items`, with a tick for each."
         for item in items:
             cls.tick()

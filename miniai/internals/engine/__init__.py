@@ -74,7 +74,7 @@ class Loop(Protocol):
     def replaces(self, name: str) -> bool: ...
 
 # %% ../../../nbs/internals/engine/01_protocol.ipynb #3d4dabcd
-def is_training(learn: Any) -> bool:
+def is_training(learn: Loop) -> bool:
     "Whether the pass trains. A learner of your own may leave it to the model to say."
     return learn.training if hasattr(learn, "training") else learn.model.training
 

@@ -35,7 +35,7 @@ def _parameters(forward: Handler) -> tuple[tuple[str, ...], bool]:
     return names, any(p.kind is p.VAR_KEYWORD for p in parameters)
 
 
-def _accepts(model: Any) -> tuple[tuple[str, ...], bool]:
+def _accepts(model: nn.Module) -> tuple[tuple[str, ...], bool]:
     if isinstance(model, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
         return _accepts(model.module)
     inner = attributes(model).get("_modules", {}).get("_orig_mod")  # Made by torch.compile
@@ -45,7 +45,7 @@ def _accepts(model: Any) -> tuple[tuple[str, ...], bool]:
 @lru_cache(maxsize=64)
 def _roles(
     keys: tuple[str, ...], takes: tuple[tuple[str, ...], bool], named: tuple[str, ...], strict: bool
-) -> tuple[Any, ...]:
+) -> tuple[list[str] | None, dict[str, str], list[str]]:
     (names, takes_any), targets = takes, list(named) or [key for key in keys if str(key).lower() in TARGET_NAMES]
     if strict and not named and len(targets) > 1:
         raise ValueError(
@@ -62,11 +62,8 @@ def _roles(
             f"Choose the columns with x= and y= in from_dd, or call the target one of {TARGET_NAMES}."
         )
     renamed = {"labels" if key == "label" and "labels" in names else key: key for key in targets}
-    return (
-        [],
-        dict(zip(inputs, inputs)) | {name: key for name, key in renamed.items() if name in names or not names},
-        targets,
-    )
+    passed = {name: key for name, key in renamed.items() if name in names or not names}
+    return [], dict(zip(inputs, inputs)) | passed, targets
 
 
 def _split_dict(batch: Mapping[str, object], model: nn.Module, target_names: Sequence[str], strict: bool) -> Parts:
@@ -75,7 +72,7 @@ def _split_dict(batch: Mapping[str, object], model: nn.Module, target_names: Seq
     return Parts(inputs, {name: batch[key] for name, key in kwargs.items()}, [batch[key] for key in targets])
 
 # %% ../../../nbs/internals/engine/02_batches.ipynb #25b28e3d
-def split_batch(learn: Loop, batch: Any = None, strict: bool = False) -> Parts:
+def split_batch(learn: Loop, batch: object = None, strict: bool = False) -> Parts:
     "The parts of `batch`, by default the current one. `strict` refuses a dict that the model cannot take."
     batch = learn.batch if batch is None else batch
     if not isinstance(batch, (list, tuple)):

@@ -9,7 +9,6 @@ __all__ = ['Dispatch', 'run_with_model']
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any
 
 from torch import nn
 
@@ -44,7 +43,7 @@ class Dispatch(dict[str, list[Handler]]):
         return self[event]
 
 # %% ../../../nbs/internals/engine/05_dispatch.ipynb #a3316ecd
-def run_with_model(learn: Loop, stand_in: Any, run: Callable[[], None]) -> None:
+def run_with_model(learn: Loop, stand_in: nn.Module, run: Callable[[], None]) -> None:
     "Call `run` while `learn.model` is `stand_in`."
     model, learn.model = learn.model, stand_in
     try:

@@ -109,20 +109,12 @@ def loss_value(learn: Loop) -> float | Tensor:
 @torch.no_grad()
 def _skips_first_label(learn: Loop, length: int, n_classes: int) -> bool:
     parts = split_batch(learn)
-    if (
-        "dispatch" not in attributes(learn)
-        or learn.replaces("get_loss")
-        or model_loss(learn, parts) is not None
-        or is_torch_loss(learn.loss_func)
-        or length < 2
-    ):
+    if "dispatch" not in attributes(learn) or learn.replaces("get_loss") or is_torch_loss(learn.loss_func):
         return False
-    if not (len(parts.targets) == 1 and isinstance(other := parts.targets[0], Tensor)):
+    if length < 2 or model_loss(learn, parts) is not None or [*map(type, parts.targets)] != [Tensor]:
         return False
-    (other := other.clone())[:, 0] = (other[:, 0].clamp_min(0) + 1) % n_classes
-    return all(
-        torch.equal(*pair) for pair in zip(tensors_in(learn.loss_func(learn.preds, other)), tensors_in(learn.loss))
-    )
+    (other := parts.targets[0].clone())[:, 0] = (parts.targets[0][:, 0].clamp_min(0) + 1) % n_classes
+    return all(map(torch.equal, tensors_in(learn.loss_func(learn.preds, other)), tensors_in(learn.loss)))
 
 
 def _token_layout(learn: Loop, labels: Tensor, counted: Tensor) -> str:

@@ -50,7 +50,7 @@ def clear_grads(params: Iterable[Tensor]) -> None:
         param.grad = None
 
 # %% ../../../nbs/internals/engine/04_optimizers.ipynb #46e22eaf
-def default_rate(opt_func: Handler | None) -> Any:
+def default_rate(opt_func: Handler | None) -> float | None:
     "The rate that `opt_func` should have when none is given, or None if it does not say."
     if isinstance(opt_func, partial) and "lr" not in opt_func.keywords:
         return default_rate(opt_func.func)

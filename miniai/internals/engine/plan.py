@@ -19,6 +19,7 @@ from torch import Tensor
 from ...callbacks import Handler, declared
 from ...core import map_tensors
 from ..data.rows import batches, for_pass, known_length
+from . import Loop
 from .optimizers import groups_of
 
 # %% ../../../nbs/internals/engine/10_plan.ipynb #7213cfb4
@@ -58,7 +59,7 @@ def length_of(epochs: Iterable[int]) -> int | None:
     return epochs.n if isinstance(epochs, Plan) else known_length(epochs)
 
 # %% ../../../nbs/internals/engine/10_plan.ipynb #98aee8dd
-def batches_per_step(learn: Any) -> Fraction:
+def batches_per_step(learn: Loop) -> Fraction:
     "How many of the loader's batches make one step, given the callbacks."
     return math.prod((Fraction(declared(cb, "batches_per_step")) for cb in learn.cbs), start=Fraction(1))
 

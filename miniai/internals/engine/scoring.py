@@ -18,7 +18,7 @@ from fastcore.imports import noop
 from torch import Tensor
 
 from ...callbacks import Handler, gather
-from ...core import is_labels, map_tensors, tensors_in, to_cpu, to_device, widen
+from ...core import State, is_labels, map_tensors, tensors_in, to_cpu, to_device, widen
 from . import Loop
 from .batches import joined
 from .losses import Weigher
@@ -45,23 +45,20 @@ class WeightedMean:
         return self
 
     def update(self, value: object, weight: object = 1.0) -> Self:
-        amount = _number(weight)
-        share = (
-            torch.where(amount > 0, _number(value) * amount, 0)
-            if isinstance(amount, Tensor)
-            else _number(value) * amount
-        )
-        self.total, self.weight = self.total + share, self.weight + amount  # With no weight, a value may be NaN
+        share = _number(value) * (amount := _number(weight))
+        if isinstance(amount, Tensor):
+            share = torch.where(amount > 0, share, 0)  # With no weight, a value may be NaN
+        self.total, self.weight = self.total + share, self.weight + amount
         return self
 
     def compute(self) -> Tensor:
         total, weight = (torch.as_tensor(to_cpu(part), dtype=torch.float64) for part in (self.total, self.weight))
         return total / weight
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"total": to_cpu(self.total), "weight": float(self.weight)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.total, self.weight = state["total"], state["weight"]
 
     def merge_state(self, others: Iterable[Self]) -> None:
@@ -107,11 +104,11 @@ class FunctionMetric(WeightedMean):
                 whole.update(self.fn(*(args := [joined(pieces) for pieces in zip(*self.held)])), len(args[-1]))
         return whole.compute()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         held = [arg for args in self.held for arg in args]
         return super().state_dict() | {"held": held, "n_args": len(held) // (len(self.held) or 1)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         WeightedMean.load_state_dict(self.reset(), state)
         for start in range(0, len(state["held"]), state["n_args"] or 1):
             self.update(*state["held"][start : start + state["n_args"]])
@@ -128,11 +125,8 @@ class Accuracy(FunctionMetric):
     def update(self, *args: Any) -> Self:
         preds, labels = args
         if self.rules.threshold is not None and preds.numel() == labels.numel():  # A yes or no for each output
-            return WeightedMean.update(
-                self,
-                ((preds.view_as(labels) > self.rules.threshold) == (labels > 0.5)).sum() / labels.numel(),
-                labels.numel(),
-            )
+            agreed = (preds.view_as(labels) > self.rules.threshold) == (labels > 0.5)
+            return WeightedMean.update(self, agreed.sum() / labels.numel(), labels.numel())
         preds = preds.movedim(-1, 1) if self.rules.layout in ("last", "next") else preds
         count = (counted := labels != self.rules.ignored).sum()
         right = (self.fn(preds, labels.long().where(counted, -100)).nan_to_num() * count).round()
@@ -155,7 +149,7 @@ def from_torcheval(metric: object, *families: str) -> bool:
     return type(metric).__module__.startswith(tuple(f"torcheval.metrics.{family}" for family in families or [""]))
 
 
-def _device_for(metric: Any, home: torch.device) -> Any:
+def _device_for(metric: Any, home: torch.device) -> str | torch.device:
     if isinstance(metric, WeightedMean):
         return home
     if from_torcheval(metric) and home.type not in ("cpu", "mps") and metric.device != home:  # Some keep float64
@@ -181,6 +175,10 @@ def can_wait(metric: object) -> bool:
     return isinstance(metric, FunctionMetric) or from_torcheval(metric, "classification", "regression")
 
 # %% ../../../nbs/internals/engine/09_scoring.ipynb #7ef7fd6c
+def _is_small(arg: object) -> bool:
+    return isinstance(arg, Tensor) and arg.ndim > 0 and arg.numel() < (2**12 if arg.is_cpu else 2**18)
+
+
 class Queue:
     "Small batches, held back from `metrics` until there are 64 of them."
 
@@ -196,15 +194,13 @@ class Queue:
         self._flush()
         return method()
 
-    def add(self, args: Sequence[Any]) -> None:
+    def add(self, args: Sequence[Tensor]) -> None:
         "Take a batch."
         shapes: list[object] = [(arg.shape, arg.dtype) if isinstance(arg, Tensor) else None for arg in args]
         if shapes != self.shapes:
             self._flush()
             self.shapes, self.slots = shapes, []
-        elif not self.slots and all(
-            isinstance(arg, Tensor) and arg.ndim and arg.numel() < (2**12 if arg.is_cpu else 2**18) for arg in args
-        ):
+        elif not self.slots and all(map(_is_small, args)):
             stores = self.stores if self.count else [arg.new_zeros(64, *arg.shape) for arg in args]
             self.stores = to_device(stores, args[0].device)
             self.slots = list(zip(*self.stores))
@@ -230,7 +226,7 @@ class Queue:
     def state_dict(self) -> dict[str, object]:
         return {"shapes": self.shapes, "count": self.count, "stores": self.stores, "layout": self.rules.layout}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.shapes, self.count, self.stores, self.slots = state["shapes"], state["count"], state["stores"], []
         self.rules.layout = state.get("layout")
 

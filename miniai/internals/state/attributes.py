@@ -23,9 +23,8 @@ from .digests import digest
 from .holdings import Holdings, has_state, is_ours, refill
 
 # %% ../../../nbs/internals/state/04_attributes.ipynb #de1be1ac
-_CONTAINERS: dict[str, Handler] = {
-    kind.__name__: kind for kind in (list, tuple, set, deque, dict, OrderedDict, defaultdict, Counter)
-}
+_KINDS = list, tuple, set, deque, dict, OrderedDict, defaultdict, Counter
+_CONTAINERS: dict[str, Handler] = {kind.__name__: kind for kind in _KINDS}
 _FACTORIES: dict[str, Any] = {str(kind): kind for kind in (None, int, float, list, set, dict)}
 
 
@@ -37,10 +36,8 @@ def pack(value: Any, weights: set[int]) -> Any:
         return "tensor", value.detach().to("cpu", copy=True), value.is_cpu
     if isinstance(value, np.ndarray | np.generic):
         return "array", torch.from_numpy(np.array(value)), None
-    if (
-        type(value) not in _CONTAINERS.values()
-        or str(factory := getattr(value, "default_factory", None)) not in _FACTORIES
-    ):
+    factory = value.default_factory if isinstance(value, defaultdict) else None
+    if type(value) not in _CONTAINERS.values() or str(factory) not in _FACTORIES:
         raise TypeError(f"A {type(value).__name__} is not a plain value")
     items = [pack(item, weights) for item in (value.items() if isinstance(value, dict) else value)]
     return type(value).__name__, items, value.maxlen if isinstance(value, deque) else str(factory)
@@ -77,14 +74,9 @@ def _watched(learn: Any, holdings: Holdings) -> dict[str, object]:
 def _own(obj: object) -> dict[str, Any]:
     ours = [kind for kind in type(obj).__mro__ if kind.__module__.startswith("miniai.") and kind is not Callback]
     known = {*_OF_ANY_MODULE, *(name for kind in ours for name in kind.__annotations__)}
-    unsaved = {
-        name: attributes(obj)["_buffers"][name] for name in attributes(obj).get("_non_persistent_buffers_set", ())
-    }
-    return {
-        name: value
-        for name, value in (attributes(obj) | unsaved).items()
-        if name not in known and not (ours and name[0] == "_")
-    }
+    own = attributes(obj)
+    unsaved = {name: own["_buffers"][name] for name in own.get("_non_persistent_buffers_set", ())}
+    return {name: v for name, v in (own | unsaved).items() if name not in known and not (ours and name[0] == "_")}
 
 
 _OF_ANY_MODULE = set(attributes(nn.Module()))

@@ -22,7 +22,8 @@ from torch import Tensor
 from xxhash import xxh3_64
 
 from ...core import attributes, is_dense, is_pandas
-from ..data.rows import is_hugging_face
+from ..data.rows import is_hugging_face, is_indexed
+from ..hints import HubDataset
 
 # %% ../../../nbs/internals/state/03_digests.ipynb #2d94d51e
 def _array_bytes(array: Any) -> Iterator[Any]:
@@ -35,7 +36,7 @@ def _array_bytes(array: Any) -> Iterator[Any]:
         yield np.ascontiguousarray(piece).reshape(-1).view(np.uint8)
 
 # %% ../../../nbs/internals/state/03_digests.ipynb #cfd8fc3c
-def _table_bytes(ds: Any) -> Iterator[Any]:
+def _table_bytes(ds: HubDataset) -> Iterator[Any]:
     import pyarrow as pa
 
     order, arrow = attributes(ds).get("_indices"), ds.with_format("arrow")
@@ -55,11 +56,8 @@ def _part_bytes(items: Any) -> bytes:
 
 def _pieces(data: Any) -> Iterable[Any]:
     if isinstance(data, Tensor):
-        return (
-            _array_bytes(data)
-            if is_dense(data)
-            else _pieces([(data := data.to_sparse().coalesce()).indices(), data.values()])
-        )
+        sparse = None if is_dense(data) else data.to_sparse().coalesce()
+        return _array_bytes(data) if sparse is None else _pieces([sparse.indices(), sparse.values()])
     if isinstance(data, np.ndarray | np.generic | Image.Image):
         return _pieces(array.tolist()) if (array := np.asarray(data)).dtype.hasobject else _array_bytes(array)
     if is_hugging_face(data, "Dataset"):
@@ -74,9 +72,8 @@ def _pieces(data: Any) -> Iterable[Any]:
         return _pieces(data.parts[-2:])
     if isinstance(data, str | bytes | int | float | range):
         return [str(data).encode(errors="replace")]
-    return _pieces(
-        {} if callable(data) else sources(data, "", set()) if hasattr(data, "__getitem__") else attributes(data)
-    )
+    contents = sources(data, "", set()) if is_indexed(data) else attributes(data)
+    return _pieces({} if callable(data) else contents)
 
 
 def digest(data: object) -> str:
@@ -87,7 +84,7 @@ def digest(data: object) -> str:
     return state.hexdigest()
 
 # %% ../../../nbs/internals/state/03_digests.ipynb #c92448b4
-def sources(obj: Any, path: str, seen: set[int]) -> dict[str, object]:
+def sources(obj: object, path: str, seen: set[int]) -> dict[str, object]:
     "The arrays, tables and collections that `obj` is or holds, each by the way to it from `path`."
     if id(obj) in seen or callable(obj) or isinstance(obj, Iterator) or (isinstance(obj, str) and len(obj) < 1000):
         return {}
@@ -95,6 +92,6 @@ def sources(obj: Any, path: str, seen: set[int]) -> dict[str, object]:
     is_table = is_pandas(obj) or is_hugging_face(obj, "Dataset")
     if is_table or isinstance(obj, Tensor | np.ndarray | list | tuple | range | dict | UserDict | str | bytes):
         return {path: obj}
-    is_holder = isinstance(obj, Iterable | SimpleNamespace) or hasattr(obj, "__getitem__")
+    is_holder = isinstance(obj, Iterable | SimpleNamespace) or is_indexed(obj)
     inside = attributes(obj) if is_holder else {}
     return {way: data for name in inside for way, data in sources(inside[name], f"{path}.{name}", seen).items()}

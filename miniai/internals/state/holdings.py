@@ -24,7 +24,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from ...callbacks import Callback, Handler, declared, handlers
-from ...core import attributes, copy_all, def_device, is_dense, tensors_in
+from ...core import State, attributes, copy_all, def_device, is_dense, tensors_in
 from ..data.rows import valid_loader
 from ..engine import Loop
 from ..engine.optimizers import optimized, params_of
@@ -81,9 +81,8 @@ class Holdings:
             seen.discard(id(root))
             self.held |= (found := dict(_walk(root, name, seen, 3)))
             for path, obj in found.items():
-                yours = not is_ours(root) or (
-                    isinstance(obj, nn.Module) and declared(root, "in_tools") and obj.state_dict()
-                )
+                is_given = isinstance(obj, nn.Module) and declared(root, "in_tools") and obj.state_dict()
+                yours = not is_ours(root) or is_given
                 near = path == name or (path.count(".") < 3 and root is not learn.loss_func and yours)
                 if near and has_state(obj) and not any(path.startswith(f"{outer}.") for outer in self.parts):
                     self.parts[path] = obj
@@ -124,12 +123,11 @@ def reseed(holdings: Holdings, seed: int) -> None:
 def random_state(holdings: Holdings) -> dict[str, Any]:
     "The state of every generator."
     host = {path: _controls(rng)[0]() for path, rng in holdings.generators.items()}
-    return {"host": host} | {
-        kind: [*map(module.get_rng_state, range(module.device_count()))] for kind, module in _ACCELERATORS.items()
-    }
+    devices = {kind: [*map(api.get_rng_state, range(api.device_count()))] for kind, api in _ACCELERATORS.items()}
+    return {"host": host} | devices
 
 
-def set_random_state(holdings: Holdings, state: dict[str, Any]) -> None:
+def set_random_state(holdings: Holdings, state: State) -> None:
     "Put back what `random_state` found."
     for path in holdings.generators.keys() & state["host"].keys():
         _controls(holdings.generators[path])[1](state["host"][path])
@@ -151,7 +149,7 @@ def capture(holdings: Holdings) -> dict[str, Any]:
     }
 
 
-def load_into(part: Any, state: Any) -> None:
+def load_into(part: Any, state: State) -> None:
     "Load `state` into `part`. A module is told the versions of its layers, which a plain dict has lost."
     if isinstance(part, nn.Module) and type(state) is dict:
         state = OrderedDict(state)
@@ -159,7 +157,7 @@ def load_into(part: Any, state: Any) -> None:
     part.load_state_dict(state)
 
 
-def restore(holdings: Holdings, state: dict[str, Any]) -> None:
+def restore(holdings: Holdings, state: State) -> None:
     "Put back what `capture` found."
     load_into(holdings.model, state["model"])
     copy_all(holdings.params[::-1][: len(outside := state.get("outside", []))], outside[::-1])
@@ -173,10 +171,10 @@ def restore(holdings: Holdings, state: dict[str, Any]) -> None:
     set_random_state(holdings, state["random"])
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #aa246fa2
-Container = list[Any] | dict[Any, Any] | set[Any] | deque[Any]
+Container = list[object] | dict[Any, object] | set[object] | deque[object]
 
 
-def _items(container: Container) -> Iterable[Any]:
+def _items(container: Container) -> Iterable[object]:
     return container.values() if isinstance(container, dict) else container
 
 
@@ -192,7 +190,7 @@ def _containers_of(objects: Iterable[object]) -> list[Container]:
     return [container for part in parts for container in _containers(attributes(part))]
 
 
-def refill(container: Any, saved: Container) -> None:
+def refill(container: Any, saved: Any) -> None:
     "Make `container` hold what `saved` holds."
     if len(container) != len(saved) or (saved and any(map(is_not, _items(container), _items(saved)))):
         if not isinstance(saved, dict) or list(container) != list(saved):  # With the same keys, it is never emptied
@@ -212,16 +210,11 @@ class Snapshot(ExitStack):
         workers = [learn.model, *(obj for obj in callables if isinstance(obj, nn.Module) or not is_ours(obj))]
         readers = [obj for obj in holdings.data.values() if isinstance(obj, Iterable)]
         self.contents: list[tuple[Container, Container]] = []
-        helpers = [
-            obj
-            for obj in held.values()
-            if type(obj).__module__ in {type(cb).__module__ for cb in cbs if not is_ours(cb)}
-        ]
+        homes = {type(cb).__module__ for cb in cbs if not is_ours(cb)}
+        helpers = [obj for obj in held.values() if type(obj).__module__ in homes]
         self.keep(learn.opt, *workers, *readers, *helpers)
-        if (
-            other is not None and is_ours(learn) and all(map(is_ours, learn.cbs))
-        ):  # In a look, nothing of ours steps the optimizer
-            holdings.opt = None
+        if other is not None and all(map(is_ours, [learn, *learn.cbs])):
+            holdings.opt = None  # In a look, nothing of ours steps the optimizer
         self.state = {"random": random_state(holdings)}
         self.trainable = [param.requires_grad for param in holdings.params]
         self.values = {b: (b.data, b.clone()) for b in learn.model.buffers() if is_dense(b) and b.numel() <= 2**16}

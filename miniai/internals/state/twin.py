@@ -13,6 +13,8 @@ from copy import copy
 from types import SimpleNamespace
 from typing import Any
 
+from torch import nn
+
 from miniai.callbacks import (
     STEPS,
     Callback,
@@ -26,6 +28,7 @@ from miniai.callbacks import (
     run_cbs,
 )
 from ...core import attributes, device_of, tool_seed
+from ..data.rows import Batches
 from ..display.bars import Waiting
 from ..engine import Loop
 from .holdings import Snapshot, is_ours, is_yours, reseed
@@ -68,7 +71,7 @@ def in_tools(cb: Callback) -> bool:
     return declared(cb, "in_tools") and declared(cb, "in_sweeps")
 
 
-def rereadable(dl: Any) -> Any:
+def rereadable(dl: Batches) -> Batches:
     "`dl`, provided that looking at its batches does not use them up."
     if isinstance(dl, Iterator):
         raise ValueError("This loader is an iterator, so looking at its batches would use them up. Use a DataLoader.")
@@ -99,15 +102,11 @@ def look(
     if learn.looking:
         raise RuntimeError("A callback called a tool from inside a tool's pass. Set its in_tools to False.")
     given, along = as_cbs(cbs), list(filter(in_tools, as_cbs(learn.cbs)))
-    weights = (
-        weights
-        or training
-        or any(is_new(cb, learn) or (is_yours(cb, "before_epoch") and is_yours(cb, "after_epoch")) for cb in along)
-    )
+    may_swap = [cb for cb in along if is_yours(cb, "before_epoch") and is_yours(cb, "after_epoch")]
+    weights = weights or training or bool(may_swap) or any(is_new(cb, learn) for cb in along)
     wants_loss = handlers(given, "after_loss") or handlers(given, "after_batch")
-    ending = SimpleNamespace(
-        order=Order.LAST, after_predict=None if wants_loss else _cancel, cleanup_epoch=_refuse_cancel
-    )
+    ending = SimpleNamespace(order=Order.LAST, cleanup_epoch=_refuse_cancel)
+    ending.after_predict = None if wants_loss else _cancel
     with _twin(learn, tool_seed() if seed is None else seed, weights, given, dl) as (twin, snapshot):
         starting = [cb for cb in twin.active_cbs() if is_new(cb, twin) or not is_yours(cb, "before_fit", "cleanup_fit")]
         for key, unheard in twin.muted.items():
@@ -131,19 +130,16 @@ def rehearsal(learn: Any, seed: int) -> Iterator[Any]:
         yield twin
 
 # %% ../../../nbs/internals/state/02_twin.ipynb #508f5f9e
+def _is_stock(layer: nn.Module) -> bool:
+    own = attributes(layer)
+    is_hooked = own.get("_forward_hooks", True) or own.get("_forward_pre_hooks", True) or "forward" in own
+    return type(layer).__module__.startswith("torch.nn.modules") and not is_hooked
+
+
 def is_inert(learn: Any) -> bool:
     "Whether a look at `learn` would do nothing but call its model, which would change nothing."
     along, device = list(filter(in_tools, as_cbs(learn.cbs))), device_of(learn.model)
     others = [cb for cb in along if not (declared(cb, "moves_batches") and attributes(cb).get("device") == device.type)]
     if not all(map(is_ours, [learn, *along])) or handlers(others, "before_batch") or handlers(others, "around_predict"):
         return False
-    hooks = (
-        attributes(m).get(name, True)
-        for m in learn.model.modules()
-        for name in ("_forward_hooks", "_forward_pre_hooks")
-    )
-    is_stock = all(
-        type(m).__module__.startswith("torch.nn.modules") and "forward" not in attributes(m)
-        for m in learn.model.modules()
-    )
-    return is_stock and not any(hooks) and not attributes(learn).keys() & set(STEPS)
+    return all(map(_is_stock, learn.model.modules())) and not attributes(learn).keys() & set(STEPS)
