@@ -47,7 +47,9 @@ def grouped(
     if "lr" in preset(opt_func):
         raise ValueError("grouped sets the rates itself. Take lr out of the partial, and give it to Learner or fit.")
 
-    def make(params: Iterable[Tensor], lr: Any = default_rate(opt_func)) -> optim.Optimizer:
+    usual = default_rate(opt_func)
+
+    def make(params: Iterable[Tensor], lr: Any = usual) -> optim.Optimizer:
         factor_of = dict.fromkeys(params, 1.0)
         for module, factor in factors.items():
             if not all(param in factor_of for param in module.parameters()):

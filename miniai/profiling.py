@@ -64,8 +64,8 @@ class _Stopwatch(Callback):
         for cb, event in product(learn.cbs if self.in_parts else (), [e for e in EVENTS if e.endswith(_IN_A_BATCH)]):
             moves = declared(cb, "moves_batches") and event == "before_batch"
             part = "move" if moves else f"callbacks {type(cb).__name__}"
-            own = handlers([cb], event) if cb is not self else []
-            learn.dispatch[event] = [partial(self._timed, part, m) if m in own else m for m in learn.dispatch[event]]
+            if cb is not self:
+                learn.dispatch.intercept(cb, event, partial(self._timed, part))
 
     def cleanup_batch(self, learn: BaseLearner) -> None:
         self.count += learn.exception is None or isinstance(learn.exception, CancelBatchException)

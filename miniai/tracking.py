@@ -123,8 +123,9 @@ class _Logger(Callback):
         self._first = True
 
     def after_epoch(self, learn: BaseLearner) -> None:
-        if is_main_process():
-            self._write(learn.history[-1], self._first)
+        start = learn.plan.first_row if self._first and isinstance(learn, BaseLearner) else -1
+        for row in learn.history[start:] if is_main_process() else ():
+            self._write(row, self._first)
             self._first = False
 
 # %% ../nbs/training/08_tracking.ipynb #6f7b21a2

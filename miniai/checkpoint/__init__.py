@@ -5,84 +5,56 @@
 # %% auto #0
 __all__ = ['CheckpointCB', 'load_weights']
 
-# %% ../../nbs/scale/01_checkpoint.ipynb #287139d0
+# %% ../../nbs/scale/01_checkpoint.ipynb #00e5b409
 from collections.abc import Iterator
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from miniai.callbacks import (
-    Callback,
-    CancelBatchException,
-    CancelEpochException,
-    CancelFitException,
-    Order,
-    declared,
-    gather,
-)
+from ..callbacks import CancelBatchException, CancelEpochException, CancelFitException, declared, gather
+from .bookmark import Bookmark, Rest, Saver, holdings_of, load
 from .fingerprint import frozen
 from .format1 import migrate, saved_state
 from .identity import Identity, declared_changes, observed_changes
-from ..core import State, is_main_process, process_rank
-from ..internals.data.rows import batches, known_length
+from ..core import State, is_main_process
+from ..internals.data.rows import known_length
 from ..internals.display.bars import format_value
-from ..internals.state.attributes import Attributes
-from ..internals.state.holdings import Holdings, capture, random_state, restore
+from ..internals.engine.plan import Plan
 from ..loop import BaseLearner
-from ..metrics import MetricsCB
 from ..progress import ProgressCB
 from ..storage import CheckpointFolder, load_weights, plain
 
-# %% ../../nbs/scale/01_checkpoint.ipynb #b77ff849
+# %% ../../nbs/scale/01_checkpoint.ipynb #5c4689f0
 _all_ = [load_weights]
 
-# %% ../../nbs/scale/01_checkpoint.ipynb #d5107310
-def _holdings(learn: BaseLearner) -> Holdings:
-    return Holdings(learn, [cb for cb in learn.active_cbs() if not isinstance(cb, CheckpointCB)])
+# %% ../../nbs/scale/01_checkpoint.ipynb #bd9240bd
+def _length_change(plan: Plan, state: State, is_doubtful: bool) -> list[str]:
+    old, new = state.get("steps") or state["n_epochs"], plan.steps or plan.n
+    change = f"{'steps' if plan.steps else 'epochs'} was {old} and is now {new}"
+    is_past = plan.n < state["epoch"] + bool(state["batch"]) or min(old, new) % (plan.every or 1)
+    if old != new and (is_past or state.get("finished")):
+        return [f"{change}, and the fit cannot end or go on from there"]
+    is_measured = old != new and is_doubtful and (state["measured"] or plan.measured)
+    return [f"{change}, and a schedule or a callback goes by that number"] if is_measured else []
 
+# %% ../../nbs/scale/01_checkpoint.ipynb #8fcd2e1d
+def _refusal(learn: BaseLearner, state: State, fit: Identity, trust: bool) -> str:
+    is_old = state["format"] == 1
+    changes = migrate(learn, holdings_of(learn), state) if is_old else declared_changes(learn, fit, state["fit"])
+    changes = _length_change(learn.plan, state, bool(changes) or not trust) or changes
+    advice = "If lr_find, a split or frozen weights draw at random, call set_seed at the top of that cell."
+    if not (changes or trust or is_old):
+        changes = observed_changes(learn, fit, state["fit"], partial(load, learn, state, fit.watcher))
+        advice += " If you know that it is the same fit, pass trust=True."
+    listed = "; ".join(changes[:4]) + "; and more" * (len(changes) > 4)
+    remedy = "Put that back to resume it, or give this fit a folder of its own."
+    return f"{listed}. Nothing was changed. {remedy} {advice}" if changes else ""
 
-def _moment(learn: BaseLearner, watcher: Attributes) -> dict[str, Any]:
-    return random_state(_holdings(learn)) | {"attributes": watcher.changed()}
-
-
-def _capture(learn: BaseLearner, now: object, at_start: object) -> dict[str, object]:
-    state = capture(holdings := _holdings(learn))
-    state |= {"history": list(learn.history), "random": None}
-    parts = {name: plain(part, name) for name, part in state.pop("parts").items()}
-    metrics = {name: parts.pop(name) for name, part in holdings.parts.items() if isinstance(part, MetricsCB)}
-    processes = gather(learn, {"random": now, "random_at_start": at_start, "metrics": metrics})
-    state = {key: plain(value, f"the {key}") for key, value in state.items()}
-    return state | {"parts": parts, "processes": processes}
-
-
-def _restore(learn: BaseLearner, state: State, watcher: Attributes, moment: str = "random") -> None:
-    own = state["processes"][process_rank()]
-    watcher.put(own[moment].get("attributes", {}))
-    restore(_holdings(learn), state | {"parts": state["parts"] | own["metrics"], "random": own[moment]})
-    learn.history[:] = state["history"]
-
-# %% ../../nbs/scale/01_checkpoint.ipynb #daa06cdd
-class _Rest:
-    "The batches of `dl` after the first `skip`, which are passed over at once."
-
-    def __init__(self, dl: Any, skip: int) -> None:
-        self.dl, self.rest = dl, batches(dl, skip)
-
-    def __iter__(self) -> Iterator[object]:
-        return self.rest
-
-    def __len__(self) -> int:
-        return len(self.dl)
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self.dl, name)
-
-# %% ../../nbs/scale/01_checkpoint.ipynb #4fb3b0ce
-def _doubts(learn: BaseLearner, fit: Identity) -> Iterator[str]:
+# %% ../../nbs/scale/01_checkpoint.ipynb #33832124
+def _doubts(learn: BaseLearner, fit: Identity, state: State | None) -> Iterator[str]:
     dl = learn.dls.train
     if isinstance(dl.dataset if isinstance(dl, DataLoader) else dl, Iterator | IterableDataset):
         yield "the training data is a stream, which must give the same batches when it is read again"
@@ -94,67 +66,54 @@ def _doubts(learn: BaseLearner, fit: Identity) -> Iterator[str]:
         yield "a callback holds an iterator or cannot run on a twin, so edits to the code will not be noticed either"
     if isinstance(dl, DataLoader) and dl.persistent_workers:
         yield "persistent workers keep random state that cannot be saved"
+    if state and state.get("fit", {}).get("swapped") and not fit.is_used:
+        yield "a callback had replaced a loader, which cannot be saved. Have it set learn.dl in each before_epoch"
 
 
 def _say(message: str) -> None:
     if is_main_process():
         print(message, flush=True)
 
-# %% ../../nbs/scale/01_checkpoint.ipynb #c5b903eb
-def _refusal(learn: BaseLearner, state: State, fit: Identity, trust: bool) -> str:
-    changes = (
-        migrate(learn, _holdings(learn), state) if state["format"] == 1 else declared_changes(learn, fit, state["fit"])
-    )
-    plan, unit = learn.plan, "steps" if learn.plan.steps else "epochs"
-    if (old := state.get("steps") or state["n_epochs"]) != (new := plan.steps or plan.n):
-        is_past = plan.n < state["epoch"] + bool(state["batch"]) or min(old, new) % (plan.every or 1)
-        if is_past or state.get("finished"):
-            changes.insert(0, f"{unit} was {old} and is now {new}, and the fit cannot end or go on from there")
-        elif (state["measured"] or plan.measured) and (changes or not trust):
-            changes = [f"{unit} was {old} and is now {new}, and a schedule or a callback goes by that number"]
-    advice = "If lr_find, a split or frozen weights draw at random, call set_seed at the top of that cell."
-    if not changes and not trust and "fit" in state:
-        changes = observed_changes(learn, fit, state["fit"], partial(_restore, learn, state, fit.watcher))
-        advice += " If you know that it is the same fit, pass trust=True."
-    if not changes:
-        return ""
-    listed = "; ".join(changes[:4]) + "; and more" * (len(changes) > 4)
-    return f"{listed}. Nothing was changed. Put that back to resume it, or give this fit a folder of its own. {advice}"
-
-
-def _resume(learn: BaseLearner, state: State, path: object) -> None:
-    plan = learn.plan
-    plan.first, plan.first_row = plan.n if state["stopped"] else state["epoch"], state["first_row"]
-    plan.earlier, plan.measured = (
-        list(takewhile(lambda fit: fit[0] != plan.run, plan.earlier)),
-        plan.measured or state["measured"],
-    )
-    learn.epoch, learn.n_trained = state["epoch"] - (plan.first == plan.n), state["passes"]
-    learn.epochs = plan if learn.epochs is plan else range(plan.first, plan.n)
-    if plan.first == plan.n:
-        _say(f"{path} holds this fit, finished, so its result is restored.")
-    else:
-        _say(f"Resuming from {path} at epoch {state['epoch']}, batch {state['batch']}.")
-    for cb in _displays(learn):
-        cb.recall(learn, state.get("shown"), state["batch"])
-    for row in learn.history[plan.first_row :] if is_main_process() else ():
-        learn.metrics._log(
-            {name: format_value(row.get(name)) for name in (*learn.metrics.all_metrics, "epoch", "train")}
-        )
+# %% ../../nbs/scale/01_checkpoint.ipynb #2af0938f
+def _progress(learn: BaseLearner, epoch: int, batch: int) -> State:
+    plan, laps = learn.plan, learn.plan.laps
+    found: State = {"epoch": epoch, "batch": batch, "passes": learn.n_trained - bool(batch)}
+    found |= {"n_epochs": plan.n, "steps": plan.steps, "measured": plan.measured, "first_row": plan.first_row}
+    found["laps"] = None if laps is None else (laps.number, laps.read, laps.served)
+    return found | {"shown": next((cb.shown() for cb in _displays(learn)), None)}
 
 
 def _displays(learn: BaseLearner) -> list[ProgressCB]:
     return [cb for cb in learn.cbs if isinstance(cb, ProgressCB) and is_main_process()]
 
-# %% ../../nbs/scale/01_checkpoint.ipynb #123c1896
-class CheckpointCB(Callback):
+# %% ../../nbs/scale/01_checkpoint.ipynb #1c587b97
+def _go_on(learn: BaseLearner, state: State) -> None:
+    plan = learn.plan
+    plan.first, plan.first_row = plan.n if state["stopped"] else state["epoch"], state["first_row"]
+    plan.earlier, plan.measured = plan.stages(), plan.measured or state["measured"]
+    learn.epoch, learn.n_trained = state["epoch"] - (plan.first == plan.n), state["passes"]
+    learn.epochs = plan if learn.epochs is plan else range(plan.first, plan.n)
+
+
+def _show_so_far(learn: BaseLearner, state: State, path: object) -> None:
+    if learn.plan.first == learn.plan.n:
+        _say(f"{path} holds this fit, finished, so its result is restored.")
+    else:
+        _say(f"Resuming from {path} at epoch {state['epoch']}, batch {state['batch']}.")
+    for cb in _displays(learn):
+        cb.recall(learn, state.get("shown"), state["batch"])
+    names = [*learn.metrics.all_metrics, "epoch", "train"]
+    for row in learn.history[learn.plan.first_row :] if is_main_process() else ():
+        learn.metrics._log({name: format_value(row.get(name)) for name in names})
+
+# %% ../../nbs/scale/01_checkpoint.ipynb #c1dba830
+class CheckpointCB(Saver):
     "Save the fit in the folder `path` as it goes, and resume from there if it is run again."
 
-    order, in_sweeps = Order.LAST, False
     _folder: CheckpointFolder | None = None
     _fit: Any = None  # The identity of the fit, once it has been accepted
-    _start: Any  # The random state at the start of this pass
-    _mid_pass: dict[str, Any] | None  # What to load once the pass has begun
+    _mark: Any = None  # Its bookmark
+    _mid_pass: State | None = None  # What to load once the pass has begun
 
     def __init__(
         self,
@@ -170,6 +129,42 @@ class CheckpointCB(Callback):
         self.path, self.keep, self.trust = path, int(keep), trust
         self.every_steps, self.every_seconds = every_steps, every_seconds
 
+    def before_fit(self, learn: BaseLearner) -> None:
+        if True not in learn.passes:
+            return
+        self._folder = CheckpointFolder(self.path, self.keep) if is_main_process() else None
+        state, *others = gather(learn, saved_state(self._folder, learn.plan.n) if self._folder else None)
+        fit = Identity(learn, holdings_of(learn), state and state.get("fit"))
+        if state and (refusal := gather(learn, _refusal(learn, state, fit, self.trust))[0]):
+            raise ValueError(f"{self.path} holds a different fit: {refusal}")
+        for doubt in _doubts(learn, fit, state):
+            _say(f"Resuming from {self.path} may not be exact: {doubt}.")
+        fit.adopt(learn, state.get("fit") if state and not self.trust else None)
+        self._mark, self._shared, self._saved_at = Bookmark(learn, fit.watcher), bool(others), monotonic()
+        if state:
+            self._resume(learn, state)
+        self._fit, self._trains = fit, learn.plan.first < learn.plan.n
+        if state and state["stopped"] and "fit" in state:
+            raise CancelFitException
+
+    def _resume(self, learn: BaseLearner, state: State) -> None:
+        load(learn, state, self._mark.watcher)
+        _go_on(learn, state)
+        _show_so_far(learn, state, self.path)
+        self._mid_pass = state if state["batch"] else None
+        if learn.plan.laps is not None and learn.plan.first < learn.plan.n:
+            with self._mark.rewound(state):
+                if is_main_process():  # It reads for all
+                    learn.plan.laps.seek(*state["laps"])
+
+    def before_epoch(self, learn: BaseLearner) -> None:
+        state, self._mid_pass = self._mid_pass, None
+        if state:
+            with self._mark.rewound(state):
+                learn.dl, learn.iter = Rest(learn.dl, state["batch"]), state["batch"] - 1
+        elif self._fit and learn.training and learn.plan.laps is None:
+            self._mark.note_start()
+
     def _is_due(self, learn: BaseLearner) -> bool:
         if self.every_steps:
             return (learn.epoch * (known_length(learn.dl) or 0) + learn.iter + 1) % self.every_steps == 0
@@ -177,59 +172,13 @@ class CheckpointCB(Callback):
         # Several processes must agree, so they go by the first one's clock, and ask seldom
         return learn.iter % 16 == 15 and gather(learn, due)[0] if self._shared else due
 
-    def before_fit(self, learn: BaseLearner) -> None:
-        if True not in learn.passes:
-            return
-        self._folder = CheckpointFolder(self.path, self.keep) if is_main_process() else None
-        state, *others = gather(learn, saved_state(self._folder, learn.plan.n) if self._folder else None)
-        fit = Identity(learn, _holdings(learn), state and state.get("fit"))
-        if state and (refusal := gather(learn, _refusal(learn, state, fit, self.trust))[0]):
-            raise ValueError(f"{self.path} holds a different fit: {refusal}")
-        for doubt in _doubts(learn, fit):
-            _say(f"Resuming from {self.path} may not be exact: {doubt}.")
-        self._shared, self._saved_at, self._start, self._mid_pass = bool(others), monotonic(), None, None
-        if state:
-            fit.adopt(learn, None if self.trust else state.get("fit"))
-            _restore(learn, state, fit.watcher)
-            _resume(learn, state, self.path)
-            self._mid_pass = state if state["batch"] else None
-        self._fit, self._trains = fit, learn.plan.first < learn.plan.n
-        if learn.plan.laps is not None:
-            self._follow_laps(learn, state)
-        if state and state["stopped"] and "fit" in state:
-            raise CancelFitException
-
-    def _note_start(self, learn: BaseLearner) -> None:
-        self._start = _moment(learn, self._fit.watcher)
-
-    def _follow_laps(self, learn: BaseLearner, state: State | None) -> None:
-        learn.plan.laps.before_lap = partial(self._note_start, learn)
-        self._note_start(learn)
-        if state and learn.plan.first < learn.plan.n:
-            self._start = state["processes"][process_rank()]["random_at_start"]
-            _restore(learn, state, self._fit.watcher, "random_at_start")
-            if is_main_process():  # It reads for all
-                learn.plan.laps.seek(*state["laps"])
-            _restore(learn, state, self._fit.watcher)
-
-    def before_epoch(self, learn: BaseLearner) -> None:
-        if not (self._fit and learn.training):
-            return
-        if self._mid_pass is None:
-            return self._note_start(learn) if learn.plan.laps is None else None
-        state, self._mid_pass = self._mid_pass, None
-        self._start = state["processes"][process_rank()]["random_at_start"]
-        _restore(learn, state, self._fit.watcher, "random_at_start")  # A callback's state may decide the order too
-        learn.dl, learn.iter = _Rest(learn.dl, state["batch"]), state["batch"] - 1
-        _restore(learn, state, self._fit.watcher)
-
     def cleanup_batch(self, learn: BaseLearner) -> None:
         whole = self._fit and learn.training and isinstance(learn.exception, CancelBatchException | None)
         if whole and self._is_due(learn):
             self._save(learn, learn.epoch, learn.iter + 1)
 
     def cleanup_epoch(self, learn: BaseLearner) -> None:
-        learn.dl = learn.dl.dl if isinstance(learn.dl, _Rest) else learn.dl
+        learn.dl = learn.dl.dl if isinstance(learn.dl, Rest) else learn.dl
         ended = self._fit and learn.training == learn.passes[-1]
         if ended and isinstance(learn.exception, CancelEpochException | None):
             self._save(learn, learn.epoch + 1, 0)
@@ -241,10 +190,10 @@ class CheckpointCB(Callback):
         finally:
             if self._folder:
                 self._folder.close()
-            self._folder, self._fit, self._mid_pass = None, None, None
+            self._folder = self._fit = self._mark = self._mid_pass = None
 
     def _finish(self, learn: BaseLearner) -> None:
-        self._fit.leave(learn, holdings := _holdings(learn))
+        self._fit.leave(learn, holdings := holdings_of(learn))
         if self._trains and learn.ended != "failed" and any(declared(cb, "stopped") is True for cb in learn.cbs):
             self._save(learn, learn.epoch + 1, 0, stopped=True)
         if self._folder and learn.ended != "failed":
@@ -252,18 +201,8 @@ class CheckpointCB(Callback):
             self._folder.save_result(result, frozen(holdings).values(), again=self._trains)
 
     def _save(self, learn: BaseLearner, epoch: int, batch: int, stopped: bool = False) -> None:
-        state = {"fit": self._fit.record(learn), "epoch": epoch, "batch": batch, "stopped": stopped}
-        state |= {"n_epochs": learn.plan.n, "measured": learn.plan.measured, "first_row": learn.plan.first_row}
-        state |= {"passes": learn.n_trained - bool(batch), "shown": next((cb.shown() for cb in _displays(learn)), None)}
-        laps = learn.plan.laps
-        state |= {"steps": learn.plan.steps, "laps": None if laps is None else (laps.number, laps.read, laps.served)}
-        now, origin = _moment(learn, self._fit.watcher), self._fit.watcher.start
-        unmoved = {key: origin[key] for key in now["attributes"] if key in origin}  # When the pass began, unless noted
-        state |= _capture(
-            learn,
-            now,
-            self._start | {"attributes": unmoved | self._start["attributes"]} if batch or laps is not None else None,
-        )
+        state = {"fit": self._fit.record(learn), "stopped": stopped} | _progress(learn, epoch, batch)
+        state |= self._mark.capture(bool(batch) or learn.plan.laps is not None)
         if self._folder:
-            self._folder.save(state, frozen(_holdings(learn)).values())
+            self._folder.save(state, frozen(holdings_of(learn)).values())
         self._saved_at = monotonic()

@@ -10,12 +10,14 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from operator import is_not
+from typing import NamedTuple
 from uuid import uuid4
 
 from miniai.checkpoint.fingerprint import (
     details,
     differences,
+    earlier_facts,
     frozen,
     loaders,
     other_weights,
@@ -25,7 +27,8 @@ from miniai.checkpoint.fingerprint import (
     weights,
     your_settings,
 )
-from .witness import disagreements, machine, peek, testify
+from .steering import Steering
+from .witness import disagreements, machine, peek, testify, variables_kept
 from ..core import State, device_of
 from ..internals.data.rows import is_hugging_face, is_plain
 from ..internals.engine.plan import optimizer_settings
@@ -54,52 +57,68 @@ def _own_doing(learn: BaseLearner, name: str, value: str | None) -> bool:
     )
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #5985a4cc
+def _checksums(learn: BaseLearner, known: dict[object, str]) -> dict[str, str]:
+    found, seen = {}, set[int]()
+    for path, data in [pair for name, dl in loaders(learn).items() for pair in sources(dl, name[:5], seen).items()]:
+        is_slow = is_hugging_face(data, "Dataset") or (isinstance(data, list) and len(data) < 10**6)
+        key = (path, id(data), isinstance(data, list) and hash(tuple(map(id, data)))) if is_slow else object()
+        with suppress(ValueError, RecursionError):  # Rows that refer to each other
+            found[f"the checksum of {path}"] = known[key] = known.get(key) or digest(data)
+    return found
+
+
 class Identity:
     "What makes the fit that `learn` is starting the one that it is. `saved` is a checkpoint's record of its own."
 
+    steered: dict[str, str] = {}  # The settings of the callbacks that steered before a break
+
     def __init__(self, learn: BaseLearner, holdings: Holdings, saved: State | None) -> None:
         learn.plan.run = saved["name"] if saved else uuid4().hex
-        self.watcher, self.known = Attributes(learn, holdings), dict[object, str]()
+        self.watcher, self.steering = Attributes(learn, holdings), Steering(learn, holdings)
+        self.known, self.loaders = dict[object, str](), list(loaders(learn).values())
         self.start = self._describe(learn, holdings) | {"schedules": texts(schedules(holdings))}
         self.fixed = {name for name in weights(holdings) if name.startswith("loss_func.")} | set(frozen(holdings))
+        self.is_used = any(left.model() is learn.model for left in _LEFT.values())
         found = self.watcher.found(learn.plan.run)
         rewind = partial(self.watcher.put, {key: value for key, value in found.items() if key[0] in holdings.data})
         with peek(learn, rewind) as self.samples:
-            self.unsteady = {name for name, value in self._data(learn).items() if self.start["data"].get(name) != value}
+            after = _checksums(learn, self.known)
+            self.unsteady = {name for name in after if self.start["data"].get(name) != after[name]}
             saveable = {f"the checksum of {path}.{name}" for path, name in self.watcher.start}
             self.keeps_position = bool(self.unsteady - saveable) and not is_plain(learn.dls.train)
-        with peek(learn, rewind) as again:
+        with peek(learn, rewind) as again, variables_kept(learn):
             self.opening = testify(learn, self.samples)
-            self.unsteady |= set(disagreements(self.opening, testify(learn, again), 5e-3))
-
-    def _data(self, learn: BaseLearner) -> dict[str, str]:
-        found, seen = {}, set[int]()
-        for path, data in [pair for name, dl in loaders(learn).items() for pair in sources(dl, name[:5], seen).items()]:
-            is_kept = is_hugging_face(data, "Dataset") or (
-                isinstance(data, list) and len(data) < 10**6
-            )  # These are slow to read
-            key = (path, id(data), isinstance(data, list) and hash(tuple(map(id, data)))) if is_kept else object()
-            with suppress(ValueError, RecursionError):  # Rows that refer to each other
-                found[f"the checksum of {path}"] = self.known[key] = self.known.get(key) or digest(data)
-        return found
+            varies = disagreements(self.opening, testify(learn, again), 5e-3)
+        self.unsteady.update(varies, earlier_facts(learn) if varies else ())
 
     def _describe(self, learn: BaseLearner, holdings: Holdings) -> dict[str, dict[str, str]]:
         found = {"outline": texts(outline(learn, holdings)), "details": texts(details(learn, holdings))}
-        return found | {"data": self._data(learn) | texts(your_settings(holdings)), "weights": _digests(holdings)}
+        found["data"] = _checksums(learn, self.known) | texts(your_settings(holdings)) | earlier_facts(learn)
+        return found | {"weights": _digests(holdings), "steering": self.steering.settings(*self.steering.cbs)}
 
-    def record(self, learn: BaseLearner) -> dict[str, Any]:
+    def _steady(self, values: State) -> State:
+        return {name: value for name, value in values.items() if name not in self.unsteady}
+
+    def record(self, learn: BaseLearner) -> State:
         "The evidence to store with the learner's present state."
-        witness = {name: seen for name, seen in testify(learn, self.samples).items() if name not in self.unsteady}
-        data = {name: value for name, value in self.start["data"].items() if name not in self.unsteady}
-        known = {"name": learn.plan.run, "machine": machine(learn), "epoch": learn.epoch}
-        return self.start | known | {"data": data, "witness": witness, "opening": self.opening}
+        with variables_kept(learn):
+            found: State = {"witness": self._steady(testify(learn, self.samples)), "opening": self.opening}
+        found |= {"name": learn.plan.run, "machine": machine(learn), "epoch": learn.epoch}
+        found["swapped"] = any(map(is_not, self.loaders, loaders(learn).values()))
+        steering = self.start["steering"].keys() & self.steering.settings(*self.steering.found)
+        found["steering"] = {name: self.start["steering"][name] for name in steering} | self.steered
+        return self.start | found | {"data": self._steady(self.start["data"])}
 
     def adopt(self, learn: BaseLearner, saved: State | None) -> None:
-        "Become the fit that was `saved`, and undo what it did to any attributes since its last save."
+        "Start as the fit that was `saved`, if any, and undo what that did to any attributes since its last save."
         if saved:
-            self.start, self.opening = {kind: saved[kind] for kind in self.start}, saved["opening"]
+            self.start |= {kind: saved[kind] for kind in self.start if kind != "steering"}
+            self.opening, self.steered = saved["opening"], saved.get("steering", {})
+            self.loaders = [None] if saved.get("swapped") and self.is_used else self.loaders
         self.watcher.put(found := self.watcher.found(learn.plan.run))
         self.watcher.start |= found
+        self.steering.watch(learn)
+        learn.plan.facts = self._steady(self.start["data"])
 
     def leave(self, learn: BaseLearner, holdings: Holdings) -> None:
         "Remember what the fit has changed."
@@ -111,7 +130,7 @@ class Identity:
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #5eb41132
 def _changes(learn: BaseLearner, now: Identity, saved: State, kind: str) -> list[str]:
-    old, new = saved[kind], now.start[kind]
+    old, new = saved.get(kind, {}), now.start[kind]
     names = [name for name in old | new if kind == "outline" or (name in old and name in new)]
     return differences(old, new, [n for n in names if n not in now.unsteady and not _own_doing(learn, n, new.get(n))])
 
@@ -123,6 +142,8 @@ def declared_changes(learn: BaseLearner, now: Identity, saved: State) -> list[st
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #769c1706
 def _witnessed(learn: BaseLearner, now: Identity, saved: State) -> list[str]:
+    if saved.get("swapped") and now.is_used:
+        return []  # The loader that gave the witness its batch is gone
     learn.epoch, is_home = saved["epoch"], saved["machine"] == machine(learn)
     tolerance = 5e-2 if not is_home else 1e-4 if device_of(learn.model).type == "cpu" else 5e-3
     seen = testify(learn, now.samples)
@@ -134,18 +155,16 @@ def _witnessed(learn: BaseLearner, now: Identity, saved: State) -> list[str]:
 
 def observed_changes(learn: BaseLearner, now: Identity, saved: State, load: Callable[[], None]) -> list[str]:
     "What else differs from the fit that was `saved`, whose state `load` puts into `learn`."
-    if found := _changes(learn, now, saved, "data"):
+    if found := _changes(learn, now, saved, "data") + _changes(learn, now, saved, "steering"):
         return found
     attrs, rate = now.watcher.found(learn.plan.run), "learning rate in training"
-    is_used = attrs or any(left.model() is learn.model for left in _LEFT.values())
-    if not is_used and rate in disagreements(saved["opening"], now.opening, 1e-4):
+    if not (attrs or now.is_used) and rate in disagreements(saved["opening"], now.opening, 1e-4):
         return ["a callback sets another learning rate for the first step"]
-    with Snapshot(learn, learn.active_cbs()) as snapshot:
+    with Snapshot(learn, learn.active_cbs()) as snapshot, variables_kept(learn):
         snapshot.keep(learn, learn.plan, *learn.active_cbs(), *now.watcher.owners.values())
         now.watcher.put(attrs)
         load()
-        names = other_weights(
-            saved["weights"], _digests(Holdings(learn, learn.active_cbs())), now.start["weights"], now.fixed
-        )
+        loaded = _digests(Holdings(learn, learn.active_cbs()))
+        names = other_weights(saved["weights"], loaded, now.start["weights"], now.fixed)
         names = [name for name in names if not _own_doing(learn, name, now.start["weights"].get(name))]
         return [f"{name}, which does not train, has other values" for name in names] or _witnessed(learn, now, saved)

@@ -42,6 +42,11 @@ class Dispatch(dict[str, list[Handler]]):
         self[event] = handlers([cb for cb in self.cbs if event not in self.muted.get(id(cb), ())], event)
         return self[event]
 
+    def intercept(self, cb: object, event: str, wrapper: Handler) -> None:
+        "Call `wrapper(method, learn)` in place of the method that `cb` has for `event`."
+        own = handlers([cb], event)
+        self[event] = [partial(wrapper, method) if method in own else method for method in self[event]]
+
 # %% ../../../nbs/internals/engine/05_dispatch.ipynb #a3316ecd
 def run_with_model(learn: Loop, stand_in: nn.Module, run: Callable[[], None]) -> None:
     "Call `run` while `learn.model` is `stand_in`."

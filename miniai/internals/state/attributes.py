@@ -91,6 +91,7 @@ def _is_position(value: object) -> bool:
 
 
 Values = dict[tuple[str, str], Any]  # By the way to an object, and the name
+_ABSENT = "absent", None, None  # In place of an attribute that the fit added
 _FOUND: dict[tuple[str, int, str], tuple[Callable[[], object], object]] = {}
 
 
@@ -125,7 +126,9 @@ class Attributes:
         "Set the attributes to `values`. A list or a dict is refilled, since you may hold it too."
         owners, device = self.owners, device_of(self.model)
         for (path, name), packed in values.items():
-            if path in owners:
+            if path in owners and isinstance(packed, tuple) and packed[0] == _ABSENT[0]:
+                attributes(owners[path]).pop(name, None)
+            elif path in owners:
                 old, new = _own(owners[path]).get(name), _unpack(packed, device)
                 if type(old) is type(new) and isinstance(new, list | dict | set | deque):
                     refill(old, new)
@@ -135,9 +138,12 @@ class Attributes:
 
     def remember(self, run: str) -> None:
         "Note how `run` found the attributes that it changed, in case it is resumed with these same objects."
-        for path, name in self.changed().keys() & self.start.keys() - self.found(run).keys():
-            with suppress(TypeError):
-                _FOUND[run, id(self.owners[path]), name] = weakref.ref(self.owners[path]), self.start[path, name]
+        known = self.found(run)
+        for path, name in self.changed():
+            key, start = (run, id(self.owners[path]), name), self.start.get((path, name), _ABSENT)
+            if (path, name) not in known:
+                with suppress(TypeError):
+                    _FOUND[key] = weakref.ref(self.owners[path]), start
 
     def found(self, run: str) -> Values:
         "The attributes of these same objects that `run` has changed, as it found them."

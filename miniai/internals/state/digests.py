@@ -86,7 +86,7 @@ def digest(data: object) -> str:
 # %% ../../../nbs/internals/state/03_digests.ipynb #c92448b4
 def sources(obj: object, path: str, seen: set[int]) -> dict[str, object]:
     "The arrays, tables and collections that `obj` is or holds, each by the way to it from `path`."
-    if id(obj) in seen or callable(obj) or isinstance(obj, Iterator) or (isinstance(obj, str) and len(obj) < 1000):
+    if id(obj) in seen or callable(obj) or isinstance(obj, Iterator) or (isinstance(obj, str) and len(obj) < 256):
         return {}
     seen.add(id(obj))
     is_table = is_pandas(obj) or is_hugging_face(obj, "Dataset")

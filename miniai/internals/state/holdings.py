@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Container', 'has_state', 'is_yours', 'is_ours', 'Holdings', 'reseed', 'random_state', 'set_random_state', 'capture',
-           'load_into', 'restore', 'refill', 'Snapshot']
+           'load_into', 'restore', 'containers_of', 'refill', 'Snapshot']
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #237ddc28
 import inspect
@@ -185,7 +185,8 @@ def _containers(container: Container, depth: int = 3) -> Iterator[Container]:
             yield from _containers(item, depth - 1) if item else [item]
 
 
-def _containers_of(objects: Iterable[object]) -> list[Container]:
+def containers_of(objects: Iterable[object]) -> list[Container]:
+    "The containers that hold the attributes of `objects`, and those inside them."
     parts = [part for obj in objects for part in (obj.modules() if isinstance(obj, nn.Module) else [obj])]
     return [container for part in parts for container in _containers(attributes(part))]
 
@@ -219,7 +220,7 @@ class Snapshot(ExitStack):
         self.trainable = [param.requires_grad for param in holdings.params]
         self.values = {b: (b.data, b.clone()) for b in learn.model.buffers() if is_dense(b) and b.numel() <= 2**16}
         if weights:
-            items = [item for container in _containers_of([*workers, *cbs]) for item in _items(container)]
+            items = [item for container in containers_of([*workers, *cbs]) for item in _items(container)]
             tensors = [item for item in items if isinstance(item, Tensor) and is_dense(item)]
             self.state, values = deepcopy((capture(holdings), [tensor.detach() for tensor in tensors]))
             self.values = {tensor: (tensor.data, value) for tensor, value in zip(tensors, values)}
@@ -232,7 +233,7 @@ class Snapshot(ExitStack):
 
     def keep(self, *objects: object) -> None:
         "Also undo changes to the attributes of `objects`."
-        self.contents += [(container, container.copy()) for container in _containers_of(objects)]
+        self.contents += [(container, container.copy()) for container in containers_of(objects)]
 
     def include(self, learn: Loop) -> None:
         "Also undo changes to any parameters that the optimizer has been given since."
