@@ -19,7 +19,7 @@ from toolkit import Rows
 from torch import nn, optim
 
 from miniai import all as ai
-from miniai.raw_data import IMAGENET
+from miniai.folders import IMAGENET
 
 SETS = {"clothes": [0, 2, 4, 6], "shoes": [5, 7, 9], "digits": list(range(10))}
 Splits = tuple[ai.Dataset, ai.Dataset]

@@ -18,7 +18,7 @@ from timing import machine, seconds
 from torch import nn, optim
 
 from miniai.all import DataLoaders, ResBlock, accuracy, def_device, fashion_mnist_dls, get_dls, init_weights, set_seed
-from miniai.speedrun import RECIPES, mirrored_scores, speedrun, usual_recipe
+from miniai.speedrun import RECIPES, mirrored_scores, speedrun
 
 
 def baseline_seconds(dls: DataLoaders) -> float:
@@ -51,7 +51,7 @@ def recipe_run(dls: DataLoaders, name: str, seed: int, dtype: torch.dtype | None
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--recipe", choices=list(RECIPES), help="by default, the short one for the precision")
+    parser.add_argument("--recipe", choices=list(RECIPES), default="quick")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--fp32", action="store_true", help="train as a CPU with no bf16 instructions would")
     options = parser.parse_args()
@@ -60,7 +60,7 @@ if __name__ == "__main__":
     baseline = baseline_seconds(dls)
     score, taken = map(
         mean,
-        zip(*(recipe_run(dls, options.recipe or usual_recipe(dtype), seed, dtype) for seed in range(options.seeds))),
+        zip(*(recipe_run(dls, options.recipe, seed, dtype) for seed in range(options.seeds))),
     )
     result = {"accuracy": score, "speedup": baseline / taken, "seconds": taken, "baseline_seconds": baseline}
     print(json.dumps({name: round(value, 4) for name, value in result.items()}))

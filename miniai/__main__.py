@@ -23,7 +23,7 @@ from .learner import MomentumLearner
 from .loop import DeviceCB
 from .metrics import MetricsCB
 from .progress import ProgressCB
-from .speedrun import RECIPES, mirrored_scores, speedrun, usual_recipe
+from .speedrun import RECIPES, mirrored_scores, speedrun
 from .training import accuracy
 
 # %% ../nbs/reference/06_demo.ipynb #208383c9
@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--epochs", type=_positive, default=5, help="epochs to train for (default: 5)")
     race = "train a CNN for speed"
-    length.add_argument("--speedrun", choices=list(RECIPES), nargs="?", const=usual_recipe(), help=race)
+    length.add_argument("--speedrun", choices=list(RECIPES), nargs="?", const="quick", help=race)
     parser.add_argument("--out", type=Path, help="the folder for the plots (default: a new one in runs/)")
     return parser
 

@@ -40,11 +40,11 @@ from .learner import *
 from .means import *
 from .muon import *
 from .predictor import *
-from .raw_data import *
 from .resnet import *
 from .runs import *
 from .sgd import *
 from .state import *
+from .tabular import *
 from .tracking import *
 from .training import *
 

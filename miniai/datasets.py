@@ -10,6 +10,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
+from .folders import from_folder
 from miniai.internals.data.layout import (
     MEMORY_BUDGET,
     Layout,
@@ -23,7 +24,7 @@ from miniai.internals.data.layout import (
 from .internals.data.rows import Fetch, is_hugging_face
 from .loaders import get_dls
 from .plots import get_grid, show_image, show_images, subplots
-from .raw_data import from_df, from_folder
+from .tabular import from_df
 
 # %% ../nbs/00_datasets.ipynb #f8f58755
 _all_ = [get_grid, show_image, show_images, subplots]

@@ -55,7 +55,7 @@ class _Pipeline(nn.Module):
         self.learn.callback("after_predict")
         return scores(self.learn.preds)
 
-# %% ../nbs/tools/05_export.ipynb #928af0b6
+# %% ../nbs/tools/05_export.ipynb #53ac3f1f
 def _inputs(learn: BaseLearner) -> dict[str, int]:
     args, named, _ = split_batch(learn)
     given = {f"input{i or ''}": tensor for i, tensor in enumerate(tensors_in(args))}
@@ -63,7 +63,7 @@ def _inputs(learn: BaseLearner) -> dict[str, int]:
     found = {name: list(map(id, tensors_in(learn.batch))).index(id(tensor)) for name, tensor in given.items()}
     return dict(sorted(found.items(), key=lambda pair: pair[1]))
 
-
+# %% ../nbs/tools/05_export.ipynb #141763f0
 def _graph(learn: BaseLearner, transforms: list[Handler]) -> Any:
     places, tensors = _inputs(learn), tensors_in(learn.batch)
     example = [tensors[i][[0, -1, 0]].cpu() for i in places.values()]  # With one row, that size would be fixed
@@ -78,7 +78,7 @@ def _graph(learn: BaseLearner, transforms: list[Handler]) -> Any:
         del part.metadata_props[:]  # These name the files on your machine
     return model
 
-# %% ../nbs/tools/05_export.ipynb #52a3e0e1
+# %% ../nbs/tools/05_export.ipynb #d4296825
 class _Record(Callback):
     def __init__(self, order: float) -> None:
         self.order = order
@@ -91,7 +91,7 @@ class _Record(Callback):
         self.model = _graph(learn, [m for m in later if not isinstance(m.__self__, DeviceCB)] if self.order < 0 else [])
         raise Done
 
-
+# %% ../nbs/tools/05_export.ipynb #69a80a3f
 def _recorded(learn: BaseLearner, batch: object, order: float) -> _Record:
     try:
         look(learn, [map_tensors(Tensor.clone, batch)], record := _Record(order), weights=True)

@@ -93,7 +93,7 @@ class _Features(Callback):
         if self.size > 20_000:
             raise Done
 
-# %% ../nbs/training/07_finetune.ipynb #8e1b7341
+# %% ../nbs/training/07_finetune.ipynb #5a27861a
 def _solve(learn: BaseLearner, layer: nn.Linear) -> None:
     with Waiting("Fitting the head", known_length(learn.dls.train)):
         look(learn, rereadable(learn.dls.train), found := _Features(layer))

@@ -72,7 +72,7 @@ def capture_preds(
         look(learn, dl, [cbs, kept := CapturePreds(inps)])
     return (kept.all_preds, kept.all_targs, kept.all_inps)[: 3 if inps else 2]
 
-# %% ../nbs/tools/02_inspection.ipynb #b6e7a8f5
+# %% ../nbs/tools/02_inspection.ipynb #0e7a277a
 @torch.no_grad()
 def _directly(model: nn.Module, source: Batches) -> object:
     training, device = [module for module in model.modules() if module.training], device_of(model)
@@ -91,7 +91,7 @@ def _directly(model: nn.Module, source: Batches) -> object:
         raise
     return joined(found)
 
-
+# %% ../nbs/tools/02_inspection.ipynb #1cc5ae63
 def infer(learn: BaseLearner, inputs: object, bs: int = 256) -> Any:
     "The model's predictions for `inputs`, which need no targets."
     dl = learn.dls.train if valid_loader(learn.dls) is None else learn.dls.valid

@@ -21,6 +21,7 @@ from torch.utils.data import RandomSampler, SequentialSampler, WeightedRandomSam
 
 from .callbacks import Callback, Order
 from .core import to_cpu
+from .folders import picture_set
 from .inspection import chosen_loader, class_name
 from .internals.data.rows import Batches, is_plain, known_length, like, sampled_rows
 from .internals.display.bars import Table, Waiting
@@ -31,7 +32,6 @@ from .internals.state.holdings import Snapshot
 from .internals.state.twin import look, rereadable
 from .loop import BaseLearner
 from .plots import as_picture, show_images, subplots
-from .raw_data import picture_set
 
 # %% ../nbs/tools/03_interpretation.ipynb #8372f5f0
 class Mistake(NamedTuple):
@@ -43,7 +43,7 @@ class Mistake(NamedTuple):
     truth: int
     input: Tensor
 
-# %% ../nbs/tools/03_interpretation.ipynb #568ee388
+# %% ../nbs/tools/03_interpretation.ipynb #1013393f
 @dataclass(repr=False)
 class Interpretation:
     "What a classifier got right and wrong."
@@ -111,7 +111,7 @@ class Interpretation:
     def _repr_html_(self) -> str:
         return self.by_class()._repr_html_()
 
-# %% ../nbs/tools/03_interpretation.ipynb #745df116
+# %% ../nbs/tools/03_interpretation.ipynb #9bee9193
 def _plot_confusion(counts: np.ndarray, names: list[str]) -> Axes:
     side = min(2.5 + 0.35 * len(names), 12)
     ax = subplots(figsize=(side, side), layout="constrained")[1][0]
@@ -125,7 +125,7 @@ def _plot_confusion(counts: np.ndarray, names: list[str]) -> Axes:
             ax.text(j, i, counts[i, j], ha="center", va="center", color=colour, size="small")
     return ax
 
-# %% ../nbs/tools/03_interpretation.ipynb #a563b29b
+# %% ../nbs/tools/03_interpretation.ipynb #855109b1
 def _scores_and_labels(learn: BaseLearner) -> tuple[Tensor, Tensor]:
     out, (labels, *_) = to_cpu((scores(learn.preds), [*split_batch(learn).targets, None]))
     are_tensors = isinstance(out, Tensor) and isinstance(labels, Tensor) and out.ndim in (1, 2)
@@ -141,7 +141,7 @@ def _scores_and_labels(learn: BaseLearner) -> tuple[Tensor, Tensor]:
         raise ValueError(f"interpret is for classifiers, and these labels are not all in 0 to {n - 1}.")
     return out, labels.long()
 
-
+# %% ../nbs/tools/03_interpretation.ipynb #41b738cb
 def are_chances(out: Tensor) -> bool:
     "Whether each row of `out` is a chance for each class already."
     return bool(out.min() >= 0 and (out.sum(1) - 1).abs().max() < 0.02)
@@ -176,7 +176,7 @@ class _Tally(Callback):
         self.pairs.append(torch.stack([labels, predicted])[:, counted])
         self.n_rows += len(out)
 
-# %% ../nbs/tools/03_interpretation.ipynb #2c8eaf03
+# %% ../nbs/tools/03_interpretation.ipynb #2a7a6a12
 _BY_DISTANCE: list[object] = [F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss]
 _BY_DISTANCE += [nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss]
 
@@ -195,7 +195,7 @@ def _rows_in_order(learn: BaseLearner, dl: Batches) -> list[int]:
     any_row = isinstance(dl.sampler, WeightedRandomSampler | RandomSampler)
     return list(range(known_length(dl.dataset) or 0)) if rows and any_row else rows
 
-
+# %% ../nbs/tools/03_interpretation.ipynb #ce43ae40
 def interpret(learn: BaseLearner, n_worst: int = 8, dl: Batches | None = None) -> Interpretation:
     "A classifier's confusion matrix, scores for each class and `n_worst` rows, on `dl` or the validation data."
     rows = _rows_in_order(learn, dl := rereadable(chosen_loader(learn, dl)))

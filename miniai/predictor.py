@@ -20,12 +20,12 @@ from .internals.data.pictures import Pictures
 from .internals.data.tables import Columns
 from .internals.hints import InferenceSession, NodeArg
 
-# %% ../nbs/tools/06_predictor.ipynb #d932b267
+# %% ../nbs/tools/06_predictor.ipynb #528bc506
 MODEL_FORMAT = 1
 _RECIPES: dict[str, Any] = {"Pictures": Pictures, "Columns": Columns}
 _DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
-
+# %% ../nbs/tools/06_predictor.ipynb #46d6c587
 def _as_input(value: object, slot: NodeArg, expects: str) -> np.ndarray:
     array, kind = np.asarray(value), np.dtype(_DTYPES.get(slot.type, slot.type[7:-1]))
     array = array[None] if array.ndim == len(slot.shape) - 1 else array
@@ -93,7 +93,7 @@ class Predictor:
             answers = np.array(self.classes, object)[self._chances(out).argmax(1)].tolist()
         return answers[0] if is_one else answers
 
-# %% ../nbs/tools/06_predictor.ipynb #df1a095c
+# %% ../nbs/tools/06_predictor.ipynb #52915d36
 def load_predictor(path: str | Path) -> Predictor:
     "The model that `learn.export` wrote to `path`."
     if not find_spec("onnxruntime"):

@@ -31,10 +31,10 @@ from .internals.state.twin import in_tools, rehearsal, rereadable
 from .loop import BaseLearner, DeviceCB
 from .speedups import CompileCB, MixedPrecision, fast_dtype
 
-# %% ../nbs/tools/08_profile.ipynb #ef2e2787
+# %% ../nbs/tools/08_profile.ipynb #31fde9fb
 _PARTS = {"predict": "forward", "get_loss": "forward", "backward": "backward", "step": "step", "zero_grad": "step"}
 
-
+# %% ../nbs/tools/08_profile.ipynb #a6f0d6fc
 class _Stopwatch(Callback):
     order = Order.LAST
 
@@ -78,7 +78,7 @@ class _Stopwatch(Callback):
 
 _IN_A_BATCH = ("_batch", "_predict", "_loss", "_backward", "_step")
 
-
+# %% ../nbs/tools/08_profile.ipynb #a31bb4f5
 def _timed(
     learn: BaseLearner, change: Handler = noop, in_parts: bool = False, seconds: float = 0.3
 ) -> dict[str, float]:
@@ -88,7 +88,7 @@ def _timed(
         twin.fit(10**6, valid=False, cbs=(watch := _Stopwatch(in_parts, seconds)))
     return {part: spent / max(watch.count, 1) for part, spent in watch.spent.items()}
 
-# %% ../nbs/tools/08_profile.ipynb #582fbcc1
+# %% ../nbs/tools/08_profile.ipynb #58a4c857
 def _peak_memory(learn: BaseLearner) -> int | None:
     with rehearsal(learn, 0) as twin, patch.dict(os.environ, KINETO_LOG_LEVEL="9"):  # Or it writes to stderr
         twin.solo = True
@@ -106,7 +106,7 @@ def _peak_memory(learn: BaseLearner) -> int | None:
             return module.max_memory_allocated(device)
     return None
 
-# %% ../nbs/tools/08_profile.ipynb #5df83c15
+# %% ../nbs/tools/08_profile.ipynb #dccee432
 def _loading_remedies(dl: Batches) -> Iterator[tuple[str, Handler]]:
     if is_plain(dl) and dl.num_workers < (n := min(os.cpu_count() or 1, 8)):
         faster = like(dl, batch_sampler=dl.batch_sampler, num_workers=n)
@@ -115,7 +115,7 @@ def _loading_remedies(dl: Batches) -> Iterator[tuple[str, Handler]]:
     line = "cache=True in from_dd" if is_table else "Dataset(x, y) of tensors made once"
     yield f"{line}, if the rows are not random", lambda twin: setattr(twin.dls, "train", [*islice(batches(dl), 4)] * 50)
 
-
+# %% ../nbs/tools/08_profile.ipynb #d2df7111
 def _remedies(learn: BaseLearner, shares: dict[str, float], device: torch.device) -> Iterator[tuple[str, Handler]]:
     if shares["load"] > 0.1 and not isinstance(fetcher(learn.dls.train), Rows):
         yield from _loading_remedies(learn.dls.train)
@@ -141,7 +141,7 @@ def _gain(learn: BaseLearner, change: Handler) -> float:
         return math.nan
     return min(gains)
 
-# %% ../nbs/tools/08_profile.ipynb #811104e1
+# %% ../nbs/tools/08_profile.ipynb #25344e6b
 @dataclass(repr=False)
 class Profile:
     "Where the time of a training batch goes, and what made it shorter."
@@ -166,7 +166,7 @@ class Profile:
         lines += [] if self.gains else [f"None of the {self.tried} changes that were tried made it faster."]
         return "\n".join(lines)
 
-
+# %% ../nbs/tools/08_profile.ipynb #7705ad4c
 def profile(learn: BaseLearner) -> Profile:
     "Time a few training steps, and try some ways to make them faster. Nothing changes."
     with Waiting("Profiling; batches timed"):

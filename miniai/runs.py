@@ -41,11 +41,11 @@ from .plots import as_written, subplots
 from .sgd import BaseSchedCB
 from .tracking import KeepBestCB, Mode
 
-# %% ../nbs/tools/07_runs.ipynb #1a540629
+# %% ../nbs/tools/07_runs.ipynb #9d391fe7
 RUN_FORMAT = 1
 _LATEST: MutableMapping[nn.Module, str] = weakref.WeakKeyDictionary()  # The last record of each model
 
-
+# %% ../nbs/tools/07_runs.ipynb #58e775ac
 def _settings(learn: BaseLearner) -> dict[str, object]:
     shaping = [cb for cb in learn.cbs if in_tools(cb) or isinstance(cb, BaseSchedCB | EMACB)]
     found: dict[str, object] = {"model": type(learn.model).__name__}
@@ -56,7 +56,7 @@ def _settings(learn: BaseLearner) -> dict[str, object]:
     found["callbacks"] = [f"{type(cb).__name__}({arguments_of(cb)})".replace("(present)", "") for cb in shaping]
     return found
 
-
+# %% ../nbs/tools/07_runs.ipynb #8b6155d0
 def _read(path: Path) -> dict[str, Any]:
     record = json.loads(path.read_text("utf-8-sig"))
     if record["format"] != RUN_FORMAT:
@@ -67,7 +67,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise ValueError("a part of it is not what RunCB writes")
     return record
 
-# %% ../nbs/tools/07_runs.ipynb #0d39c456
+# %% ../nbs/tools/07_runs.ipynb #48f6a39f
 class RunCB(Callback):
     "Keep a record of each fit in `folder`, for `compare_runs`. `config` is whatever else you want noted."
 
@@ -115,7 +115,7 @@ class RunCB(Callback):
 
 _DAMAGE = (ValueError, KeyError, TypeError)
 
-# %% ../nbs/tools/07_runs.ipynb #7fe56e72
+# %% ../nbs/tools/07_runs.ipynb #080f90b3
 def _more_seeds(scores: np.ndarray, best: np.ndarray, level: float) -> int | str:
     from scipy import stats
 
@@ -125,7 +125,7 @@ def _more_seeds(scores: np.ndarray, best: np.ndarray, level: float) -> int | str
     enough = n * gap**2 > 2 * (stats.t.isf(level / 2, 2 * n - 2) + 0.84) ** 2 * np.mean(variances)
     return int(n[enough][0]) - len(scores) if enough.any() else "over 100"
 
-
+# %% ../nbs/tools/07_runs.ipynb #924ca498
 def verdicts(groups: Sequence[np.ndarray]) -> list[tuple[str, int | str]]:
     "For each group of scores, with the best mean first: its verdict, and the seeds that might settle it."
     from scipy import stats
@@ -144,7 +144,7 @@ def verdicts(groups: Sequence[np.ndarray]) -> list[tuple[str, int | str]]:
 
     return [*map(verdict, groups)]
 
-# %% ../nbs/tools/07_runs.ipynb #49c33226
+# %% ../nbs/tools/07_runs.ipynb #baea76e4
 def _scored(record: dict[str, Any]) -> list[dict[str, Any]]:
     return [row for row in record["history"] if row["train"] == "eval"] or record["history"]
 
@@ -153,7 +153,7 @@ def _score(record: dict[str, Any], metric: str) -> object:
     rows = [row for row in _scored(record) if record.get("kept_epoch") in (None, row.get("epoch"))]
     return rows[-1].get(metric) if rows and record["status"] in ("finished", "stopped") else None
 
-
+# %% ../nbs/tools/07_runs.ipynb #7fe864d4
 def _records(folder: Path, notes: list[str]) -> list[dict[str, Any]]:
     found = {}
     for path in sorted(folder.glob("*.json")):
@@ -181,7 +181,7 @@ def _groups(folder: Path, metric: str, notes: list[str]) -> dict[str, list[dict[
         raise ValueError(" ".join([problem, *notes[:3]]))
     return {name: list(records.values()) for name, records in groups.items()}
 
-# %% ../nbs/tools/07_runs.ipynb #38b41293
+# %% ../nbs/tools/07_runs.ipynb #7bd23c61
 @dataclass(repr=False)
 class Comparison(Table):
     "A row for each name, with the best first. `runs` has their records."
@@ -213,7 +213,7 @@ class Comparison(Table):
         as_written(figure)
         return ax
 
-# %% ../nbs/tools/07_runs.ipynb #94c569c8
+# %% ../nbs/tools/07_runs.ipynb #e38181ce
 def _differences(groups: dict[str, list[dict[str, Any]]]) -> dict[str, str]:
     settings = [(name, record["learner"] | record["config"]) for name in groups for record in groups[name]]
     found: dict[str, list[str]] = {name: [] for name in groups}

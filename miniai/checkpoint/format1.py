@@ -25,7 +25,7 @@ from ..loop import BaseLearner
 from ..sgd import BaseSchedCB, EpochSchedCB
 from ..storage import CheckpointFolder
 
-# %% ../../nbs/scale/checkpoint/05_format1.ipynb #c97cf10c
+# %% ../../nbs/scale/checkpoint/05_format1.ipynb #a79945ad
 def _scalars(obj: object, names: Iterable[str] | None = None) -> list[str]:
     values = {name: attributes(obj).get(name) for name in names or attributes(obj) if name[0] != "_"}
     return [f"{name}={value}" for name, value in values.items() if type(value) in (int, float, str)]
@@ -45,7 +45,7 @@ def _layer_details(part: object) -> Sequence[object]:
         return _scalars(part)
     return [attributes(part)[n] for n in ("kernel_size", "stride", "padding", "dilation") if n in attributes(part)]
 
-# %% ../../nbs/scale/checkpoint/05_format1.ipynb #e1da07f1
+# %% ../../nbs/scale/checkpoint/05_format1.ipynb #d00d1064
 def _described(learn: BaseLearner, holdings: Holdings) -> dict[str, Any]:
     run: dict[str, Any] = outline(learn, holdings) | optimizer_settings(learn.opt)
     for name, module in learn.model.named_modules():

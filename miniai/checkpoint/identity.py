@@ -56,7 +56,7 @@ def _own_doing(learn: BaseLearner, name: str, value: str | None) -> bool:
         (shared or left.model() is learn.model) and left.values.get(name, "") == value for left in _LEFT.values()
     )
 
-# %% ../../nbs/scale/checkpoint/04_identity.ipynb #5985a4cc
+# %% ../../nbs/scale/checkpoint/04_identity.ipynb #094a068f
 def _checksums(learn: BaseLearner, known: dict[object, str]) -> dict[str, str]:
     found, seen = {}, set[int]()
     for path, data in [pair for name, dl in loaders(learn).items() for pair in sources(dl, name[:5], seen).items()]:
@@ -66,7 +66,7 @@ def _checksums(learn: BaseLearner, known: dict[object, str]) -> dict[str, str]:
             found[f"the checksum of {path}"] = known[key] = known.get(key) or digest(data)
     return found
 
-
+# %% ../../nbs/scale/checkpoint/04_identity.ipynb #25e6fd50
 class Identity:
     "What makes the fit that `learn` is starting the one that it is. `saved` is a checkpoint's record of its own."
 
@@ -140,7 +140,7 @@ def declared_changes(learn: BaseLearner, now: Identity, saved: State) -> list[st
     found = _changes(learn, now, saved, "outline") + _changes(learn, now, saved, "details")
     return found or _changes(learn, now, saved, "schedules")
 
-# %% ../../nbs/scale/checkpoint/04_identity.ipynb #769c1706
+# %% ../../nbs/scale/checkpoint/04_identity.ipynb #5e6a324c
 def _witnessed(learn: BaseLearner, now: Identity, saved: State) -> list[str]:
     if saved.get("swapped") and now.is_used:
         return []  # The loader that gave the witness its batch is gone
@@ -152,7 +152,7 @@ def _witnessed(learn: BaseLearner, now: Identity, saved: State) -> list[str]:
     names = [name for name in disagreements(saved["witness"], seen, tolerance) if name not in [*drawn, *now.unsteady]]
     return [f"the same weights give another {names[0]}, so the code or a setting has changed"] if names else []
 
-
+# %% ../../nbs/scale/checkpoint/04_identity.ipynb #35e8be23
 def observed_changes(learn: BaseLearner, now: Identity, saved: State, load: Callable[[], None]) -> list[str]:
     "What else differs from the fit that was `saved`, whose state `load` puts into `learn`."
     if found := _changes(learn, now, saved, "data") + _changes(learn, now, saved, "steering"):

@@ -51,14 +51,14 @@ def peek(learn: BaseLearner, rewind: Callable[[], None] = noop) -> Iterator[dict
                 found[name] = map_tensors(Tensor.clone, list(islice(batches(for_pass(dl, 0)), 1)))
         yield found
 
-# %% ../../nbs/scale/checkpoint/03_witness.ipynb #82c25623
+# %% ../../nbs/scale/checkpoint/03_witness.ipynb #ce5a7863
 def _sketch(tensor: Tensor) -> Tensor:
     values = tensor.detach().to_dense().flatten()
     values = (values.abs() if values.is_complex() else values).float().nan_to_num(0, 0, 0)
     places = torch.linspace(0, len(values) - 1, min(len(values), 257), dtype=torch.float64).long()
     return torch.cat([values[places.to(values.device)], values.abs().mean()[None].nan_to_num()]).cpu()
 
-
+# %% ../../nbs/scale/checkpoint/03_witness.ipynb #cfa01f47
 class _Witness(Callback):
     order = Order.LAST
 
@@ -83,7 +83,7 @@ class _Witness(Callback):
         self.seen["gradient"] = torch.stack([_sketch(grad).norm() for grad in grads])
         raise Done
 
-# %% ../../nbs/scale/checkpoint/03_witness.ipynb #52c1569b
+# %% ../../nbs/scale/checkpoint/03_witness.ipynb #b8b31263
 Testimony = dict[str, list[tuple[tuple[int, ...], Tensor]]]
 
 

@@ -17,11 +17,11 @@ import torch
 from torch import Tensor
 
 from ..core import tensors_in, to_cpu
+from ..folders import PictureSet, picture_set
 from ..internals.data.rows import valid_loader
 from ..internals.engine.finite import all_finite
 from ..internals.state.digests import digest
 from ..probe import Finding, Findings, Probe, Sample
-from ..raw_data import PictureSet, picture_set
 
 # %% ../../nbs/tools/check/03_data.ipynb #e36250a9
 def finite_data(probe: Probe) -> Findings:

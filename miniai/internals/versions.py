@@ -19,7 +19,7 @@ import torch
 from fastcore.imports import noop
 from packaging.version import Version
 
-# %% ../../nbs/internals/01_versions.ipynb #db316cd8
+# %% ../../nbs/internals/01_versions.ipynb #4039a797
 def _load_torcheval(load: Callable[[ModuleType], None], module: ModuleType) -> None:
     with ExitStack() as stack:
         if not hasattr(torch.jit, "script"):
@@ -33,7 +33,7 @@ def _load_datasets(load: Callable[[ModuleType], None], config: ModuleType) -> No
     if Version(version("datasets")) < Version("4.8.4"):
         config.__dict__["TORCHVISION_AVAILABLE"] = False
 
-
+# %% ../../nbs/internals/01_versions.ipynb #71ed8a3c
 class _Finder:
     loaders = {"torcheval.metrics": _load_torcheval, "datasets.config": _load_datasets}
 

@@ -27,7 +27,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
 
-# %% ../../../nbs/internals/data/06_pictures.ipynb #ebe0bdc3
+# %% ../../../nbs/internals/data/06_pictures.ipynb #4e482dc2
 _TURNS = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}  # From EXIF's numbers to Pillow's
 
 
@@ -38,7 +38,7 @@ def _square(image: Image.Image, size: int) -> np.ndarray:
     image = ImageOps.fit(image, (size, size), Image.Resampling.BILINEAR)
     return np.asarray(image if turn is None else image.transpose(Image.Transpose(turn))).transpose(2, 0, 1)
 
-
+# %% ../../../nbs/internals/data/06_pictures.ipynb #19a401d0
 def read_picture(item: Any, size: int) -> np.ndarray:
     "The bytes, shaped (3, `size`, `size`), of a file, a PIL image or an array of bytes."
     if not isinstance(item, str | PurePath):
@@ -52,11 +52,11 @@ def read_picture(item: Any, size: int) -> np.ndarray:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f"Cannot read the picture {item}: {error}. Replace that file, or remove it.") from None
 
-# %% ../../../nbs/internals/data/06_pictures.ipynb #f4be9367
+# %% ../../../nbs/internals/data/06_pictures.ipynb #f204ee37
 def _is_picture(item: object) -> bool:
     return isinstance(item, str | PurePath | Image.Image) or (isinstance(item, np.ndarray) and item.dtype == np.uint8)
 
-
+# %% ../../../nbs/internals/data/06_pictures.ipynb #aa6fc349
 @dataclass
 class Pictures:
     "How pictures become a model's input: cut to `size`, scaled to between 0 and 1, less `mean`, over `std`."

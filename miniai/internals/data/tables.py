@@ -14,7 +14,7 @@ import numpy as np
 
 from ..hints import DataFrame, Series
 
-# %% ../../../nbs/internals/data/07_tables.ipynb #5dfe7084
+# %% ../../../nbs/internals/data/07_tables.ipynb #ce9c3adc
 def _word(value: object) -> str:
     is_whole = isinstance(value, float | np.floating | bool | np.bool_) and float(value).is_integer()
     return str(int(cast(float, value)) if is_whole else value).strip()
@@ -24,7 +24,7 @@ def _words(column: Series) -> Series:
     names = {value: _word(value) for value in column.dropna().unique()}
     return column.astype(object).map(names).where(column.notna(), "")
 
-
+# %% ../../../nbs/internals/data/07_tables.ipynb #2679cebf
 def _numbers(column: Series) -> np.ndarray:
     import pandas as pd
 
@@ -44,7 +44,7 @@ def require(df: DataFrame, names: Iterable[object]) -> None:
                 f"The table has {count or 'no'} columns called {name!r}. Its columns are {list(df.columns)}."
             )
 
-# %% ../../../nbs/internals/data/07_tables.ipynb #6b5cece4
+# %% ../../../nbs/internals/data/07_tables.ipynb #8dfb248e
 def refuse_numbers_as_text(column: Series) -> None:
     "Refuse a `column` of text in which most values are numbers."
     texts = column.dropna().astype(str)
@@ -55,7 +55,7 @@ def refuse_numbers_as_text(column: Series) -> None:
             "Convert it with pd.to_numeric or, if they are codes, with astype('category')."
         )
 
-
+# %% ../../../nbs/internals/data/07_tables.ipynb #6ec99743
 def is_category(column: Series) -> bool:
     "Whether a `column` that you did not name in `cat` or `cont` is a category."
     values, kind = column.dropna(), column.dtype.kind

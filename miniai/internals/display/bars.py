@@ -24,7 +24,7 @@ from ...core import is_main_process
 from ..data.rows import known_length
 from ..hints import Figure, ProgressBar
 
-# %% ../../../nbs/internals/display/01_bars.ipynb #83598535
+# %% ../../../nbs/internals/display/01_bars.ipynb #db73f0a3
 def format_value(value: object) -> str:
     "A value from the history, as short text."
     if isinstance(value, list | tuple):
@@ -40,7 +40,7 @@ def format_seconds(seconds: float) -> str:
         return ""
     return f"{seconds:.1f}s" if seconds < 60 else f"{seconds // 60:.0f}:{int(seconds % 60):02}"
 
-
+# %% ../../../nbs/internals/display/01_bars.ipynb #3abd1a69
 def html_table(rows: Sequence[Mapping[str, str]]) -> str:
     "`rows` as a table with no colours of its own, so that it follows the notebook's theme."
     if not rows:
@@ -76,7 +76,7 @@ def thinned(values: Sequence[float], most: int = 500) -> tuple[np.ndarray, np.nd
     ends = np.append(starts[1:], len(values))[: len(starts)]
     return ends, np.add.reduceat(np.asarray(values, dtype=float), starts) / (ends - starts)
 
-# %% ../../../nbs/internals/display/01_bars.ipynb #ec5f1a15
+# %% ../../../nbs/internals/display/01_bars.ipynb #316267ee
 _SCROLLING = '<div style="max-height:24em;overflow:auto;display:flex;flex-direction:column-reverse"><div>{}</div></div>'
 _STAYING = '<thead style="position:sticky;top:0;background:var(--jp-layout-color0,var(--bs-body-bg,Canvas))">'
 
@@ -91,7 +91,7 @@ def _move(bar: ProgressBar, done: int, started: float, before: int = 0) -> None:
     bar.pred_t = bar.last_t * (bar.total - before) / (done - before) if bar.total and done > before else None
     bar.update_bar(done)
 
-
+# %% ../../../nbs/internals/display/01_bars.ipynb #3282df6e
 class Display:
     "The bars and the table, in a notebook, a terminal or a pipe."
 
@@ -147,7 +147,7 @@ class Display:
             boxed = _SCROLLING.format(table.replace("<thead>", _STAYING))
             self.mbar.out.update(HTML(boxed if len(self.rows) > 12 else table))
 
-# %% ../../../nbs/internals/display/01_bars.ipynb #a48debe6
+# %% ../../../nbs/internals/display/01_bars.ipynb #97956b12
 class LossPlot:
     "The losses of a fit, and their picture."
 

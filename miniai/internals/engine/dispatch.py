@@ -47,7 +47,7 @@ class Dispatch(dict[str, list[Handler]]):
         own = handlers([cb], event)
         self[event] = [partial(wrapper, method) if method in own else method for method in self[event]]
 
-# %% ../../../nbs/internals/engine/05_dispatch.ipynb #a3316ecd
+# %% ../../../nbs/internals/engine/05_dispatch.ipynb #ab5e1664
 def run_with_model(learn: Loop, stand_in: nn.Module, run: Callable[[], None]) -> None:
     "Call `run` while `learn.model` is `stand_in`."
     model, learn.model = learn.model, stand_in

@@ -68,7 +68,7 @@ class ShapeGuard(Guard):
             run()
         self.watching = n_rows(split_batch(learn)) == 1  # One row hides the fault
 
-# %% ../../../nbs/internals/engine/06_guards.ipynb #13b7c460
+# %% ../../../nbs/internals/engine/06_guards.ipynb #579665c0
 def _memory_hint(learn: Loop) -> str:
     n = attributes(learn.dl).get("batch_size") or n_rows(split_batch(learn))
     place = f"That was in a {'training' if learn.training else 'validation'} batch of {n}."
@@ -81,7 +81,7 @@ def _memory_hint(learn: Loop) -> str:
         f"{place} Batches of {n // parts} with GradAccumCB({window}) give the same result, unless there is BatchNorm."
     )
 
-
+# %% ../../../nbs/internals/engine/06_guards.ipynb #afa3a8d3
 def _hints(learn: Loop, error: Exception) -> Iterator[str]:
     kinds = {param.dtype for param in learn.model.parameters()}
     if kinds and torch.float64 not in kinds and any(t.dtype is torch.float64 for t in tensors_in(learn.batch)):

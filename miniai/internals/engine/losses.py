@@ -105,7 +105,7 @@ def loss_value(learn: Loop) -> float | Tensor:
     loss = loss.mean() if loss.ndim else loss
     return loss.item() if loss.is_cpu else loss.detach()
 
-# %% ../../../nbs/internals/engine/03_losses.ipynb #2d052c8a
+# %% ../../../nbs/internals/engine/03_losses.ipynb #b3b4f128
 @torch.no_grad()
 def _skips_first_label(learn: Loop, length: int, n_classes: int) -> bool:
     parts = split_batch(learn)
@@ -116,7 +116,7 @@ def _skips_first_label(learn: Loop, length: int, n_classes: int) -> bool:
     (other := parts.targets[0].clone())[:, 0] = (parts.targets[0][:, 0].clamp_min(0) + 1) % n_classes
     return all(map(torch.equal, tensors_in(learn.loss_func(learn.preds, other)), tensors_in(learn.loss)))
 
-
+# %% ../../../nbs/internals/engine/03_losses.ipynb #7eb8576a
 def _token_layout(learn: Loop, labels: Tensor, counted: Tensor) -> str:
     out, loss = scores(learn.preds), float(loss_value(learn))
     if not (isinstance(out, Tensor) and out.ndim == 3 and out.shape[:2] == labels.shape):
@@ -131,7 +131,7 @@ def _token_layout(learn: Loop, labels: Tensor, counted: Tensor) -> str:
     is_first = out.shape[1] == out.shape[2] and abs(loss - F.cross_entropy(out, labels).item()) < abs(loss - last)
     return "first" if is_first else "last"
 
-
+# %% ../../../nbs/internals/engine/03_losses.ipynb #1cf78de6
 class Weigher:
     "Makes the `Record` of each batch of a pass."
 

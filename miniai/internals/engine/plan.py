@@ -26,7 +26,7 @@ from . import Loop
 from .optimizers import groups_of
 from ..state.digests import digest
 
-# %% ../../../nbs/internals/engine/10_plan.ipynb #7213cfb4
+# %% ../../../nbs/internals/engine/10_plan.ipynb #c34729c8
 class Stage(NamedTuple):
     "What is remembered of an earlier fit."
 
@@ -34,7 +34,7 @@ class Stage(NamedTuple):
     summary: str
     facts: dict[str, str]
 
-
+# %% ../../../nbs/internals/engine/10_plan.ipynb #827d5585
 @dataclass(eq=False)
 class Plan:
     "The epochs of a fit, of which there are `n`, and how the fit was set up."
@@ -76,12 +76,12 @@ def length_of(epochs: Iterable[int]) -> int | None:
     "How many `epochs` there are, for a display, which does not count as measuring them."
     return epochs.n if isinstance(epochs, Plan) else known_length(epochs)
 
-# %% ../../../nbs/internals/engine/10_plan.ipynb #98aee8dd
+# %% ../../../nbs/internals/engine/10_plan.ipynb #b92c751b
 def batches_per_step(learn: Loop) -> Fraction:
     "How many of the loader's batches make one step, given the callbacks."
     return math.prod((Fraction(declared(cb, "batches_per_step")) for cb in learn.cbs), start=Fraction(1))
 
-
+# %% ../../../nbs/internals/engine/10_plan.ipynb #bc87f63a
 class Laps:
     "The training batches of the current stretch of `learn`. `before_lap` is called before the loader is started."
 
@@ -118,7 +118,7 @@ class Laps:
             self.served = max(self.served, place + 1)
             yield batch
 
-# %% ../../../nbs/internals/engine/10_plan.ipynb #314220b1
+# %% ../../../nbs/internals/engine/10_plan.ipynb #7fff0507
 def optimizer_settings(opt: object) -> dict[str, object]:
     "The numbers that each group of `opt` is set to."
     groups = (map_tensors(Tensor.tolist, group | {"params": None}) for group in groups_of(opt))
@@ -134,7 +134,7 @@ def check_length(n_epochs: object, steps: object, every: object) -> None:
     if (steps and n_epochs != 1) or (every and not steps):
         raise ValueError("Give fit either n_epochs, or steps and perhaps valid_every.")
 
-
+# %% ../../../nbs/internals/engine/10_plan.ipynb #80d318f4
 def _origin(model: nn.Module) -> str:
     params = list(model.parameters())
     if last_seed() is None or not all(type(param) is nn.Parameter and param.is_cpu for param in params):
@@ -149,7 +149,7 @@ def _as_stage(plan: Plan, rows: list[State]) -> Stage:
     result = {f"the loss reached from the start {plan.origin}": f"{rows[-1]['loss']:.5g}"} if plan.origin else {}
     return Stage(plan.run, f"{length} at lr={plan.optimizer.get('optimizer group 0 lr')}", plan.facts | result)
 
-
+# %% ../../../nbs/internals/engine/10_plan.ipynb #9f2761ee
 def next_plan(learn: Any, n_epochs: int, steps: int | None, every: int | None) -> Plan:
     "The plan of the fit that `learn` is about to start."
     rows = [row for row in learn.history[learn.plan.first_row :] if row.get("train") == "train"]

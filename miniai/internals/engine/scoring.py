@@ -174,11 +174,11 @@ def can_wait(metric: object) -> bool:
     "Whether `metric` gives the same result for batches joined end to end."
     return isinstance(metric, FunctionMetric) or from_torcheval(metric, "classification", "regression")
 
-# %% ../../../nbs/internals/engine/09_scoring.ipynb #7ef7fd6c
+# %% ../../../nbs/internals/engine/09_scoring.ipynb #3582fa25
 def _is_small(arg: object) -> bool:
     return isinstance(arg, Tensor) and arg.ndim > 0 and arg.numel() < (2**12 if arg.is_cpu else 2**18)
 
-
+# %% ../../../nbs/internals/engine/09_scoring.ipynb #63806bcb
 class Queue:
     "Small batches, held back from `metrics` until there are 64 of them."
 

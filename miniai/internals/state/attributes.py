@@ -42,7 +42,7 @@ def pack(value: Any, weights: set[int]) -> Any:
     items = [pack(item, weights) for item in (value.items() if isinstance(value, dict) else value)]
     return type(value).__name__, items, value.maxlen if isinstance(value, deque) else str(factory)
 
-# %% ../../../nbs/internals/state/04_attributes.ipynb #a6cfc83c
+# %% ../../../nbs/internals/state/04_attributes.ipynb #bde445fa
 def _unpack(packed: Any, device: torch.device) -> Any:
     if not isinstance(packed, tuple):
         return packed
@@ -54,7 +54,7 @@ def _unpack(packed: Any, device: torch.device) -> Any:
         return _CONTAINERS[kind](*(items, detail) if kind == "deque" else (_FACTORIES[detail], items))
     return _CONTAINERS[kind](items if kind in ("list", "tuple", "set") else dict(items))
 
-# %% ../../../nbs/internals/state/04_attributes.ipynb #3e8a37a1
+# %% ../../../nbs/internals/state/04_attributes.ipynb #0c1dde8e
 _LIBRARIES = ("torch.", "miniai.", "datasets.", "pandas", "builtins")
 
 
@@ -70,7 +70,7 @@ def _watched(learn: Any, holdings: Holdings) -> dict[str, object]:
             found |= {path: obj} if not has_state(obj) or is_ours(obj.state_dict) or is_reader else {}
     return found
 
-
+# %% ../../../nbs/internals/state/04_attributes.ipynb #5c3e1bb3
 def _own(obj: object) -> dict[str, Any]:
     ours = [kind for kind in type(obj).__mro__ if kind.__module__.startswith("miniai.") and kind is not Callback]
     known = {*_OF_ANY_MODULE, *(name for kind in ours for name in kind.__annotations__)}
@@ -81,7 +81,7 @@ def _own(obj: object) -> dict[str, Any]:
 
 _OF_ANY_MODULE = set(attributes(nn.Module()))
 
-# %% ../../../nbs/internals/state/04_attributes.ipynb #c4d36daf
+# %% ../../../nbs/internals/state/04_attributes.ipynb #f8e7181e
 def _is_position(value: object) -> bool:
     if isinstance(value, Tensor | np.ndarray):
         return value.ndim == 1 and len(value) <= 10**6
@@ -89,7 +89,7 @@ def _is_position(value: object) -> bool:
         return len(value) <= 10**6 and set(map(type, value)) <= {int}
     return type(value) in (int, float)
 
-
+# %% ../../../nbs/internals/state/04_attributes.ipynb #bae6d8f5
 Values = dict[tuple[str, str], Any]  # By the way to an object, and the name
 _ABSENT = "absent", None, None  # In place of an attribute that the fit added
 _FOUND: dict[tuple[str, int, str], tuple[Callable[[], object], object]] = {}

@@ -46,14 +46,14 @@ def _table_bytes(ds: HubDataset) -> Iterator[Any]:
     for piece in pieces:
         yield pa.record_batch([pa.concat_arrays(c.chunks) for c in piece.columns], piece.column_names).serialize()
 
-# %% ../../../nbs/internals/state/03_digests.ipynb #db60f56e
+# %% ../../../nbs/internals/state/03_digests.ipynb #f1c1463d
 def _part_bytes(items: Any) -> bytes:
     rows = items if set(map(type, items)) == {list} else [items]
     if set(map(type, chain.from_iterable(rows))) <= {int, float, str}:
         return marshal.dumps(items, 2)  # Several times as quick
     return json.dumps(items, default=digest, skipkeys=True).encode()
 
-
+# %% ../../../nbs/internals/state/03_digests.ipynb #b78488fd
 def _pieces(data: Any) -> Iterable[Any]:
     if isinstance(data, Tensor):
         sparse = None if is_dense(data) else data.to_sparse().coalesce()

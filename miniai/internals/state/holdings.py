@@ -47,7 +47,7 @@ def _walk(root: object, path: str, seen: set[int], depth: int) -> Iterator[tuple
         if isinstance(key, (str, int)) and key not in ("_fetchers", "_iterator"):
             yield from _walk(value, f"{path}.{key}", seen, depth - 1)
 
-# %% ../../../nbs/internals/state/01_holdings.ipynb #acd7fbd1
+# %% ../../../nbs/internals/state/01_holdings.ipynb #e0835e67
 def has_state(obj: object) -> bool:
     "Whether `obj` can save and load its state."
     return all(hasattr(obj, name) for name in ("state_dict", "load_state_dict"))
@@ -62,7 +62,7 @@ def is_ours(obj: object) -> bool:
     "Whether `obj` is one of miniai's own methods, or an instance of one of its classes."
     return (obj if inspect.ismethod(obj) else type(obj)).__module__.startswith("miniai.")
 
-
+# %% ../../../nbs/internals/state/01_holdings.ipynb #7dd5de42
 class Holdings:
     "All that the next step of `learn` depends on, with `cbs` as its callbacks and any `other` loader."
 
@@ -135,7 +135,7 @@ def set_random_state(holdings: Holdings, state: State) -> None:
         for index, saved in enumerate(tensors_in(state[kind])[: _ACCELERATORS[kind].device_count()]):
             _ACCELERATORS[kind].set_rng_state(saved, index)
 
-# %% ../../../nbs/internals/state/01_holdings.ipynb #d3b8266f
+# %% ../../../nbs/internals/state/01_holdings.ipynb #d5637a91
 def capture(holdings: Holdings) -> dict[str, Any]:
     "The state of `holdings`."
     return {
@@ -148,7 +148,7 @@ def capture(holdings: Holdings) -> dict[str, Any]:
         "random": random_state(holdings),
     }
 
-
+# %% ../../../nbs/internals/state/01_holdings.ipynb #008a3489
 def load_into(part: Any, state: State) -> None:
     "Load `state` into `part`. A module is told the versions of its layers, which a plain dict has lost."
     if isinstance(part, nn.Module) and type(state) is dict:
@@ -156,7 +156,7 @@ def load_into(part: Any, state: State) -> None:
         attributes(state).update(attributes(part.state_dict()))
     part.load_state_dict(state)
 
-
+# %% ../../../nbs/internals/state/01_holdings.ipynb #ef2dd4ab
 def restore(holdings: Holdings, state: State) -> None:
     "Put back what `capture` found."
     load_into(holdings.model, state["model"])
@@ -170,7 +170,7 @@ def restore(holdings: Holdings, state: State) -> None:
         load_into(holdings.parts[path], deepcopy(state["parts"][path]))
     set_random_state(holdings, state["random"])
 
-# %% ../../../nbs/internals/state/01_holdings.ipynb #aa246fa2
+# %% ../../../nbs/internals/state/01_holdings.ipynb #90b393c5
 Container = list[object] | dict[Any, object] | set[object] | deque[object]
 
 
@@ -190,7 +190,7 @@ def containers_of(objects: Iterable[object]) -> list[Container]:
     parts = [part for obj in objects for part in (obj.modules() if isinstance(obj, nn.Module) else [obj])]
     return [container for part in parts for container in _containers(attributes(part))]
 
-
+# %% ../../../nbs/internals/state/01_holdings.ipynb #10888afb
 def refill(container: Any, saved: Any) -> None:
     "Make `container` hold what `saved` holds."
     if len(container) != len(saved) or (saved and any(map(is_not, _items(container), _items(saved)))):

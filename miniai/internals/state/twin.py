@@ -33,7 +33,7 @@ from ..display.bars import Waiting
 from ..engine import Loop
 from .holdings import Snapshot, is_ours, is_yours, reseed
 
-# %% ../../../nbs/internals/state/02_twin.ipynb #3cf3c1fc
+# %% ../../../nbs/internals/state/02_twin.ipynb #083ccf05
 def _apart(value: Any, twins: dict[int, Any], depth: int = 3) -> Any:
     if type(value) not in (list, dict, set, deque, defaultdict, OrderedDict, Counter):
         return twins.get(id(value), value)
@@ -65,7 +65,7 @@ def _twin(learn: Any, seed: int, weights: bool, given: Sequence[object] = (), dl
         yield twin, snapshot
     attributes(twin).clear()  # It refers to itself, so its optimizer's memory would wait for the garbage collector
 
-
+# %% ../../../nbs/internals/state/02_twin.ipynb #67517896
 def in_tools(cb: Callback) -> bool:
     "Whether `cb` comes along when a tool uses the learner."
     return declared(cb, "in_tools") and declared(cb, "in_sweeps")
@@ -77,7 +77,7 @@ def rereadable(dl: Batches) -> Batches:
         raise ValueError("This loader is an iterator, so looking at its batches would use them up. Use a DataLoader.")
     return dl
 
-# %% ../../../nbs/internals/state/02_twin.ipynb #769ee608
+# %% ../../../nbs/internals/state/02_twin.ipynb #e1d43c6c
 class Done(CancelFitException):
     "Raised by a tool that has seen all that it needs."
 
@@ -90,7 +90,7 @@ def _refuse_cancel(learn: Loop) -> None:
     if isinstance(learn.exception, CancelFitException | CancelEpochException) and not isinstance(learn.exception, Done):
         raise RuntimeError("A callback cancelled this tool's pass. Set its in_tools to False.") from learn.exception
 
-
+# %% ../../../nbs/internals/state/02_twin.ipynb #ad7b20dc
 def look(
     learn: Any, dl: object, cbs: object, training: bool = False, seed: int | None = None, weights: bool = False
 ) -> None:
