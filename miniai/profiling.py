@@ -161,7 +161,7 @@ class Profile:
         lines += [f"  {part:10}{share:4.0%} {'#' * round(40 * share)}" for part, share in self.shares.items()]
         lines += [f"The slowest callback is {self.slowest_callback}."] * bool(self.slowest_callback)
         lines += [f"Not timed: {', '.join(self.untimed)}."] * bool(self.untimed)
-        lines += [f"Memory peaks at about {self.peak_memory / 1e6:,.1f} MB."] if self.peak_memory else []
+        lines += [f"Memory peaks at about {self.peak_memory / 1e6:,.2f} MB."] if self.peak_memory else []
         lines += [f"{gain:.1f} times as fast with: {line}" for line, gain in self.gains.items()]
         lines += [] if self.gains else [f"None of the {self.tried} changes that were tried made it faster."]
         return "\n".join(lines)
