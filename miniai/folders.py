@@ -35,7 +35,7 @@ def _pictures(folder: Path) -> list[tuple[str, Path]]:
     files = [p for p in sorted(found) if (folder / p).is_file()]
     return [(p.parts[0] if p.parts[1:] and p.suffix else "", folder / p) for p in files]
 
-# %% ../nbs/training/12_folders.ipynb #edd2a034
+# %% ../nbs/training/12_folders.ipynb #ce3243bd
 def _usual_splits(root: Path) -> list[Path]:
     found = {child.name.lower(): child for child in root.iterdir() if child.is_dir()}
     names = [name for name in ("train", "valid", "val", "validation", "test") if name in found]

@@ -100,9 +100,10 @@ def load_predictor(path: str | Path) -> Predictor:
         raise ImportError("load_predictor needs ONNX Runtime: pip install onnxruntime")
     import onnxruntime
 
-    content = Path(path).expanduser().read_bytes()  # From bytes, so that it cannot name other files to read
+    content, options = Path(path).expanduser().read_bytes(), onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(Path(path).absolute()))
     try:
-        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         about = json.loads(session.get_modelmeta().custom_metadata_map["miniai"])
     except Exception as error:  # ONNX Runtime's errors have no common base
         raise ValueError(f"{path} is damaged, or was not written by learn.export ({error}).") from None

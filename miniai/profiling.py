@@ -95,11 +95,10 @@ def _peak_memory(learn: BaseLearner) -> int | None:
         twin.new_optimizer()
         weights, device = sum(p.nbytes for p in twin.model.parameters()), device_of(twin.model)
         if device.type == "cpu":
-            cpu = [torch.profiler.ProfilerActivity.CPU]
-            with torch.profiler.profile(activities=cpu, profile_memory=True, acc_events=True) as trace:
+            with torch.autograd.profiler.profile(use_kineto=True, profile_memory=True) as trace:
                 twin.fit(steps=2, valid=False)
-            events = sorted(trace.events(), key=lambda event: event.time_range.start)
-            return weights + max(accumulate(event.self_cpu_memory_usage for event in events))
+            events = sorted(trace.kineto_results.events(), key=lambda event: event.start_ns())
+            return weights + max(accumulate(event.nbytes() for event in events))
         with suppress(AttributeError):
             (module := torch.get_device_module(device)).reset_peak_memory_stats(device)
             twin.fit(steps=2, valid=False)
