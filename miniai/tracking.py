@@ -119,6 +119,8 @@ class _Logger(Callback):
     order, in_sweeps = Order.LATER, False
     _write: Callable[[dict[str, Any], bool], None]
 
+    _first = False
+
     def before_fit(self, learn: BaseLearner) -> None:
         self._first = True
 
@@ -127,6 +129,11 @@ class _Logger(Callback):
         for row in learn.history[start:] if is_main_process() else ():
             self._write(row, self._first)
             self._first = False
+
+    def cleanup_fit(self, learn: BaseLearner) -> None:
+        if self._first and isinstance(learn, BaseLearner) and learn.ended != "failed":
+            self.after_epoch(learn)  # A finished fit that was restored has rows, and makes no pass
+        self._first = False
 
 # %% ../nbs/training/08_tracking.ipynb #6f7b21a2
 def _as_text(cell: object) -> object:
@@ -169,6 +176,7 @@ class TensorBoardCB(_Logger):
         self._writer.flush()
 
     def cleanup_fit(self, learn: BaseLearner) -> None:
+        super().cleanup_fit(learn)
         writer, self._writer = self._writer, None
         if writer:
             writer.close()

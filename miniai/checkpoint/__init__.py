@@ -54,6 +54,9 @@ def _refusal(learn: BaseLearner, state: State, fit: Identity, trust: bool) -> st
     return f"{listed}. Nothing was changed. {remedy} {advice}" if changes else ""
 
 # %% ../../nbs/scale/01_checkpoint.ipynb #33832124
+_SWAPPED = "a callback has replaced a loader, which cannot be saved. Have it set learn.dl in each before_epoch"
+
+
 def _doubts(learn: BaseLearner, fit: Identity, state: State | None) -> Iterator[str]:
     dl = learn.dls.train
     if isinstance(dl.dataset if isinstance(dl, DataLoader) else dl, Iterator | IterableDataset):
@@ -66,8 +69,11 @@ def _doubts(learn: BaseLearner, fit: Identity, state: State | None) -> Iterator[
         yield "a callback holds an iterator or cannot run on a twin, so edits to the code will not be noticed either"
     if isinstance(dl, DataLoader) and dl.persistent_workers:
         yield "persistent workers keep random state that cannot be saved"
-    if state and state.get("fit", {}).get("swapped") and not fit.is_used:
-        yield "a callback had replaced a loader, which cannot be saved. Have it set learn.dl in each before_epoch"
+    saved = state.get("fit", {}) if state else {}
+    if saved.get("swapped", False) != fit.was_swapped:
+        yield _SWAPPED
+    if added := [name for name in fit.steering.cbs if name not in saved.get("callbacks", [name])]:
+        yield f"{added[0]} is new, and has had no part in the training so far. If it should have, use a new folder"
 
 
 def _say(message: str) -> None:
@@ -201,6 +207,9 @@ class CheckpointCB(Saver):
             self._folder.save_result(result, frozen(holdings).values(), again=self._trains)
 
     def _save(self, learn: BaseLearner, epoch: int, batch: int, stopped: bool = False) -> None:
+        if self._fit.swapped(learn) and not self._fit.was_swapped:
+            _say(f"Resuming from {self.path} may not be exact: {_SWAPPED}.")
+            self._fit.was_swapped = True
         state = {"fit": self._fit.record(learn), "stopped": stopped} | _progress(learn, epoch, batch)
         state |= self._mark.capture(bool(batch) or learn.plan.laps is not None)
         if self._folder:

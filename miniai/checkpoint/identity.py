@@ -41,6 +41,7 @@ from ..loop import BaseLearner
 class _Left(NamedTuple):
     model: Callable[[], object]  # A weak reference
     values: dict[str, str]  # The entries of the description that the fit changed, as it left them
+    samples: dict[str, list[object]] | None  # The witness's batches, if a callback has replaced their loader
 
 
 _LEFT: dict[tuple[str, int], _Left] = {}  # By the name of the run, and its model
@@ -70,8 +71,6 @@ def _checksums(learn: BaseLearner, known: dict[object, str]) -> dict[str, str]:
 class Identity:
     "What makes the fit that `learn` is starting the one that it is. `saved` is a checkpoint's record of its own."
 
-    steered: dict[str, str] = {}  # The settings of the callbacks that steered before a break
-
     def __init__(self, learn: BaseLearner, holdings: Holdings, saved: State | None) -> None:
         learn.plan.run = saved["name"] if saved else uuid4().hex
         self.watcher, self.steering = Attributes(learn, holdings), Steering(learn, holdings)
@@ -90,11 +89,19 @@ class Identity:
             self.opening = testify(learn, self.samples)
             varies = disagreements(self.opening, testify(learn, again), 5e-3)
         self.unsteady.update(varies, earlier_facts(learn) if varies else ())
+        left = _LEFT.get((learn.plan.run, id(learn.model)))
+        originals = left.samples if left and left.model() is learn.model else None
+        self.samples, self.was_swapped = originals or self.samples, bool(originals)
+        self.missed_swap = bool(saved and saved.get("swapped"))
+
+    def swapped(self, learn: BaseLearner) -> bool:
+        "Whether a callback has replaced one of the loaders that the fit began with."
+        return self.was_swapped or any(map(is_not, self.loaders, loaders(learn).values()))
 
     def _describe(self, learn: BaseLearner, holdings: Holdings) -> dict[str, dict[str, str]]:
         found = {"outline": texts(outline(learn, holdings)), "details": texts(details(learn, holdings))}
         found["data"] = _checksums(learn, self.known) | texts(your_settings(holdings)) | earlier_facts(learn)
-        return found | {"weights": _digests(holdings), "steering": self.steering.settings(*self.steering.cbs)}
+        return found | {"weights": _digests(holdings)}
 
     def _steady(self, values: State) -> State:
         return {name: value for name, value in values.items() if name not in self.unsteady}
@@ -104,20 +111,17 @@ class Identity:
         with variables_kept(learn):
             found: State = {"witness": self._steady(testify(learn, self.samples)), "opening": self.opening}
         found |= {"name": learn.plan.run, "machine": machine(learn), "epoch": learn.epoch}
-        found["swapped"] = any(map(is_not, self.loaders, loaders(learn).values()))
-        steering = self.start["steering"].keys() & self.steering.settings(*self.steering.found)
-        found["steering"] = {name: self.start["steering"][name] for name in steering} | self.steered
+        found["swapped"] = self.swapped(learn) or self.missed_swap
+        found["callbacks"], found["steering"] = list(self.steering.cbs), self.steering.record(self.watcher.moved)
         return self.start | found | {"data": self._steady(self.start["data"])}
 
     def adopt(self, learn: BaseLearner, saved: State | None) -> None:
         "Start as the fit that was `saved`, if any, and undo what that did to any attributes since its last save."
         if saved:
-            self.start |= {kind: saved[kind] for kind in self.start if kind != "steering"}
-            self.opening, self.steered = saved["opening"], saved.get("steering", {})
-            self.loaders = [None] if saved.get("swapped") and self.is_used else self.loaders
+            self.start, self.opening = {kind: saved[kind] for kind in self.start}, saved["opening"]
         self.watcher.put(found := self.watcher.found(learn.plan.run))
         self.watcher.start |= found
-        self.steering.watch(learn)
+        self.steering.watch(learn, saved.get("steering", {}) if saved else {})
         learn.plan.facts = self._steady(self.start["data"])
 
     def leave(self, learn: BaseLearner, holdings: Holdings) -> None:
@@ -126,11 +130,12 @@ class Identity:
         now["details"] |= texts(optimizer_settings(learn.opt)) if learn.opt_func is None else {}
         moved = {name: new for kind in now for name, new in now[kind].items() if self.start[kind].get(name) != new}
         self.watcher.remember(learn.plan.run)
-        _LEFT[learn.plan.run, id(learn.model)] = _Left(weakref.ref(learn.model), moved)
+        samples = self.samples if self.swapped(learn) else None
+        _LEFT[learn.plan.run, id(learn.model)] = _Left(weakref.ref(learn.model), moved, samples)
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #5eb41132
 def _changes(learn: BaseLearner, now: Identity, saved: State, kind: str) -> list[str]:
-    old, new = saved.get(kind, {}), now.start[kind]
+    old, new = saved[kind], now.start[kind]
     names = [name for name in old | new if kind == "outline" or (name in old and name in new)]
     return differences(old, new, [n for n in names if n not in now.unsteady and not _own_doing(learn, n, new.get(n))])
 
@@ -142,8 +147,6 @@ def declared_changes(learn: BaseLearner, now: Identity, saved: State) -> list[st
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #5e6a324c
 def _witnessed(learn: BaseLearner, now: Identity, saved: State) -> list[str]:
-    if saved.get("swapped") and now.is_used:
-        return []  # The loader that gave the witness its batch is gone
     learn.epoch, is_home = saved["epoch"], saved["machine"] == machine(learn)
     tolerance = 5e-2 if not is_home else 1e-4 if device_of(learn.model).type == "cpu" else 5e-3
     seen = testify(learn, now.samples)
@@ -155,9 +158,9 @@ def _witnessed(learn: BaseLearner, now: Identity, saved: State) -> list[str]:
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #35e8be23
 def observed_changes(learn: BaseLearner, now: Identity, saved: State, load: Callable[[], None]) -> list[str]:
     "What else differs from the fit that was `saved`, whose state `load` puts into `learn`."
-    if found := _changes(learn, now, saved, "data") + _changes(learn, now, saved, "steering"):
-        return found
     attrs, rate = now.watcher.found(learn.plan.run), "learning rate in training"
+    if found := _changes(learn, now, saved, "data") or now.steering.changes(saved.get("steering", {}), attrs):
+        return found
     if not (attrs or now.is_used) and rate in disagreements(saved["opening"], now.opening, 1e-4):
         return ["a callback sets another learning rate for the first step"]
     with Snapshot(learn, learn.active_cbs()) as snapshot, variables_kept(learn):

@@ -128,21 +128,30 @@ def disagreements(first: Testimony, second: Testimony, tolerance: float) -> list
 # %% ../../nbs/scale/checkpoint/03_witness.ipynb #bce45b11
 def _your_functions(learn: BaseLearner) -> list[Any]:
     methods = [method for event in EVENTS for method in handlers([learn, *filter(in_tools, learn.cbs)], event)]
-    found = [*methods, *Holdings(learn, learn.cbs).held.values()]
+    hooks = [f for layer in learn.model.modules() for f in attributes(layer).get("_forward_hooks", {}).values()]
+    found = [*methods, *hooks, *Holdings(learn, learn.cbs).held.values()]
     functions = [f.__func__ if inspect.ismethod(f) else f for f in found]
     return [f for f in functions if inspect.isfunction(f) and not str(f.__module__).startswith(("miniai.", "torch."))]
 
 
+def _keep_variables(f: Any, undo: ExitStack) -> list[Any]:
+    "Have `undo` put back the variables that `f` uses. Return those that are helpers of its own."
+    used = inspect.getclosurevars(f)
+    undo.callback(f.__globals__.update, used.globals)
+    for cell in f.__closure__ or ():
+        undo.callback(setattr, cell, "cell_contents", cell.cell_contents)
+    values = [*used.globals.values(), *used.nonlocals.values()]
+    yours = [value for value in values if type(value).__module__ == f.__module__]
+    for container in containers_of([SimpleNamespace(**used.globals, **used.nonlocals), *yours]):
+        undo.callback(refill, container, container.copy())
+    return [value for value in values if inspect.isfunction(value) and value.__module__ == f.__module__]
+
+
 @contextmanager
 def variables_kept(learn: BaseLearner) -> Iterator[None]:
-    "Undo what your callbacks and your loss do, in the block, to their globals and closures."
+    "Undo what your callbacks, hooks and loss do, in the block, to their globals and closures."
     with ExitStack() as undo:
-        for f in _your_functions(learn):
+        for f in (functions := _your_functions(learn)):
             with suppress(ValueError):  # A variable that has no value yet
-                used = inspect.getclosurevars(f)
-                undo.callback(f.__globals__.update, used.globals)
-                for cell in f.__closure__ or ():
-                    undo.callback(setattr, cell, "cell_contents", cell.cell_contents)
-                for container in containers_of([SimpleNamespace(**used.globals, **used.nonlocals)]):
-                    undo.callback(refill, container, container.copy())
+                functions += [helper for helper in _keep_variables(f, undo) if helper not in functions]
         yield

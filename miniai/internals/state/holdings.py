@@ -10,7 +10,7 @@ __all__ = ['Container', 'has_state', 'is_yours', 'is_ours', 'Holdings', 'reseed'
 import inspect
 import random
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
@@ -196,7 +196,10 @@ def refill(container: Any, saved: Any) -> None:
     if len(container) != len(saved) or (saved and any(map(is_not, _items(container), _items(saved)))):
         if not isinstance(saved, dict) or list(container) != list(saved):  # With the same keys, it is never emptied
             container.clear()
-        (container.update if isinstance(container, dict | set) else container.extend)(saved)
+        if isinstance(saved, dict):
+            MutableMapping.update(container, saved)  # A Counter's own would add
+        else:
+            (container.update if isinstance(container, set) else container.extend)(saved)
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #36c3d9c9
 class Snapshot(ExitStack):
