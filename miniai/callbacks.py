@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from .internals.events import cancels, first_error, run_event
 
@@ -128,9 +128,6 @@ def as_cbs(cbs: Any) -> list[Callback]:
     raise TypeError(f"{cbs!r} is not a callback: it has no method for any event. Metrics go in MetricsCB(...).")
 
 # %% ../nbs/04_callbacks.ipynb #96595c3b
-_T = TypeVar("_T")
-
-
-def gather(learn: Any, value: _T) -> list[_T]:
+def gather[T](learn: Any, value: T) -> list[T]:
     "`value` from each process that shares the fit, in order of rank."
     return next((method(value) for method in handlers(learn.cbs, "gather_processes")), [value])

@@ -96,7 +96,7 @@ def _recorded(learn: BaseLearner, batch: object, order: float) -> _Record:
     try:
         look(learn, [map_tensors(Tensor.clone, batch)], record := _Record(order), weights=True)
     except Exception as error:
-        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:160]}"
+        cause = f"{type(error).__name__}: {str(error).partition('\n')[0][:160]}"
         raise ValueError(
             f"The exporter cannot follow this code. Does it use NumPy, or branch on a value? {cause}"
         ) from error
@@ -148,7 +148,7 @@ def export(learn: BaseLearner, path: str | Path) -> None:
         record, prepare = _recorded(learn, batch, Order.LAST), None
         stage = f"after your batch transforms, which could not be exported ({type(error.__cause__).__name__})"
     shapes = [f"{name}: {a.dtype} shaped {('rows', *a.shape[1:])}" for name, a in record.inputs.items()]
-    expects = f"{prepare.expects}." if prepare else f"arrays ({' and '.join(shapes).replace(chr(39), '')}), {stage}."
+    expects = f"{prepare.expects}." if prepare else f"arrays ({' and '.join(shapes).replace("'", '')}), {stage}."
     about = {"format": MODEL_FORMAT, "expects": expects} | _meaning(learn, expected, targets)
     about["prepare"] = prepare and (type(prepare).__name__, asdict(prepare))
     record.model.metadata_props.add(key="miniai", value=json.dumps(about, default=str))
