@@ -1,6 +1,7 @@
 """One epoch with validation, plain SGD, and the loss and accuracy of both passes, in each library.
 
 Every function takes a model and two loaders, does its set-up, and returns the function to time.
+It trains on the device that the model is on.
 Progress bars, loggers and checkpoints are off for all.
 """
 
@@ -14,6 +15,7 @@ import torch.nn.functional as F
 from timing import Run
 from torch import Tensor, nn, optim
 
+from miniai.core import device_of
 from miniai.learner import DeviceCB, Learner, QuietMetricsCB, TrainCB
 
 from torcheval.metrics import MulticlassAccuracy
@@ -29,12 +31,20 @@ class Slices:
 
     def __iter__(self) -> Any:
         if self.shuffle:
-            return ((self.x[rows], self.y[rows]) for rows in torch.randperm(len(self.x)).split(self.bs))
+            return (
+                (self.x[rows], self.y[rows])
+                for rows in torch.randperm(len(self.x), device=self.x.device).split(self.bs)
+            )
         return zip(self.x.split(self.bs), self.y.split(self.bs))
 
 
+def _reader(model: nn.Module) -> Any:
+    """Reading a number from a GPU waits for it, so there a careful loop keeps its sums on the device."""
+    return Tensor.item if device_of(model).type == "cpu" else Tensor.detach
+
+
 def bare(model: nn.Module, train: Any, valid: Any, track: bool = True) -> Run:
-    opt = optim.SGD(model.parameters(), lr=LR)
+    opt, read = optim.SGD(model.parameters(), lr=LR), _reader(model)
 
     def run() -> None:
         for training, dl in (True, train), (False, valid):
@@ -49,14 +59,14 @@ def bare(model: nn.Module, train: Any, valid: Any, track: bool = True) -> Run:
                         opt.step()
                         opt.zero_grad()
                     if track:
-                        total += loss.item() * len(y)
-                        right += (preds.argmax(1) == y).sum().item()
+                        total += read(loss) * len(y)
+                        right += read((preds.argmax(1) == y).sum())
 
     return run
 
 
 def ours(model: nn.Module, train: Any, valid: Any, *cbs: Any) -> Run:
-    stock = [TrainCB(), DeviceCB("cpu"), QuietMetricsCB(accuracy=MulticlassAccuracy())]
+    stock = [TrainCB(), DeviceCB(device_of(model).type), QuietMetricsCB(accuracy=MulticlassAccuracy())]
     return Learner(model, SimpleNamespace(train=train, valid=valid), F.cross_entropy, LR, cbs=[*stock, *cbs]).fit
 
 
@@ -68,10 +78,12 @@ def ignite(model: nn.Module, train: Any, valid: Any) -> Run:
     from ignite.engine import Engine
     from ignite.metrics import Accuracy, Average
 
-    opt = optim.SGD(model.parameters(), lr=LR)
+    opt, device, read = optim.SGD(model.parameters(), lr=LR), device_of(model), _reader(model)
 
     def step(engine: Engine, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
         x, y = _pair(batch)
+        if x.device != device:
+            x, y = x.to(device, non_blocking=True), y.to(device, non_blocking=True)
         preds = model(x)
         loss = F.cross_entropy(preds, y)
         if model.training:
@@ -82,8 +94,8 @@ def ignite(model: nn.Module, train: Any, valid: Any) -> Run:
 
     engines = Engine(step), Engine(step)
     for engine in engines:
-        Accuracy(lambda out: out[:2]).attach(engine, "accuracy")
-        Average(lambda out: out[2].item()).attach(engine, "loss")
+        Accuracy(lambda out: out[:2], device=device).attach(engine, "accuracy")
+        Average(lambda out: read(out[2]), device=device).attach(engine, "loss")
 
     def run() -> None:
         model.train()
@@ -123,9 +135,9 @@ def lightning(model: nn.Module, train: Any, valid: Any) -> Run:
         def configure_optimizers(self) -> optim.Optimizer:
             return optim.SGD(self.parameters(), lr=LR)
 
-    module = Module()
+    module, device = Module(), device_of(model).type
     off = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
-    return lambda: L.Trainer("cpu", max_epochs=1, num_sanity_val_steps=0, **off).fit(module, train, valid)
+    return lambda: L.Trainer(device, devices=1, max_epochs=1, num_sanity_val_steps=0, **off).fit(module, train, valid)
 
 
 def fastai(model: nn.Module, train: Any, valid: Any) -> Run:
