@@ -1,4 +1,4 @@
-# Each target sets up what it needs in $(VENV). To choose PyTorch's build: make test TORCH=torch==2.13.0
+# Each target sets up what it needs in $(VENV). To choose PyTorch's build: make test TORCH=torch==2.15.0
 PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= torch

@@ -47,7 +47,11 @@ def folders() -> Rows:
 
     def torchvision(root: str, size: int) -> Any:
         steps = transforms.Compose([transforms.Resize(size), transforms.CenterCrop(size), transforms.ToTensor()])
-        return [DataLoader(datasets.ImageFolder(root, steps), 64, shuffle=True, num_workers=2)]
+        return [
+            DataLoader(
+                datasets.ImageFolder(root, steps), 64, shuffle=True, num_workers=2, multiprocessing_context="fork"
+            )
+        ]
 
     def fastai(root: str, size: int) -> Any:
         return ImageDataLoaders.from_folder(root, valid_pct=0.2, item_tfms=Resize(size), num_workers=2).loaders

@@ -615,6 +615,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'miniai/internals/data/rows.py'),
                                             'miniai.internals.data.rows.batches': ( 'internals/data/rows.html#batches',
                                                                                     'miniai/internals/data/rows.py'),
+                                            'miniai.internals.data.rows.can_fork': ( 'internals/data/rows.html#can_fork',
+                                                                                     'miniai/internals/data/rows.py'),
                                             'miniai.internals.data.rows.fetcher': ( 'internals/data/rows.html#fetcher',
                                                                                     'miniai/internals/data/rows.py'),
                                             'miniai.internals.data.rows.for_pass': ( 'internals/data/rows.html#for_pass',

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 from .core import is_pandas
-from .internals.data.rows import Batches, FastLoader
+from .internals.data.rows import Batches, FastLoader, can_fork
 
 # %% ../nbs/reference/03_loaders.ipynb #0d6dbfc8
 class Dataset(TensorDataset):
@@ -44,6 +44,8 @@ def get_dls(
     "A shuffled training loader, and one for `valid_ds` unless that is None. `kwargs` go to `DataLoader`."
     if is_pandas(train_ds) or is_pandas(valid_ds):
         raise TypeError("A DataFrame is not a data set. Use Dataset(df[inputs], df[target]), or Dataset.from_pandas.")
+    if kwargs.get("num_workers") and can_fork():
+        kwargs = {"multiprocessing_context": "fork"} | kwargs
     defaults: dict[str, Any] = {}
     if kwargs.get("batch_sampler") is None:
         shuffle = kwargs.get("sampler") is None and not isinstance(train_ds, IterableDataset)

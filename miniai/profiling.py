@@ -23,7 +23,17 @@ from fastcore.imports import noop
 
 from .callbacks import Callback, CancelBatchException, CancelFitException, Handler, Order, declared, handlers
 from .core import attributes, device_of, preset
-from .internals.data.rows import Batches, Rows, batches, fetcher, is_hugging_face, is_plain, known_length, like
+from miniai.internals.data.rows import (
+    Batches,
+    Rows,
+    batches,
+    can_fork,
+    fetcher,
+    is_hugging_face,
+    is_plain,
+    known_length,
+    like,
+)
 from .internals.display.bars import Waiting, format_seconds
 from .internals.engine.plan import batches_per_step
 from .internals.engine.spelling import EVENTS
@@ -107,9 +117,10 @@ def _peak_memory(learn: BaseLearner) -> int | None:
 
 # %% ../nbs/tools/08_profile.ipynb #dccee432
 def _loading_remedies(dl: Batches) -> Iterator[tuple[str, Handler]]:
-    if is_plain(dl) and dl.num_workers < (n := min(os.cpu_count() or 1, 8)):
-        faster = like(dl, batch_sampler=dl.batch_sampler, num_workers=n)
-        yield f"num_workers={n}, where you make the loaders", lambda twin: setattr(twin.dls, "train", faster)
+    if can_fork() and is_plain(dl) and dl.num_workers < (n := min(os.cpu_count() or 1, 8)):
+        faster = like(dl, batch_sampler=dl.batch_sampler, num_workers=n, multiprocessing_context="fork")
+        line = f'num_workers={n}, multiprocessing_context="fork", where you make the loaders'
+        yield line, lambda twin: setattr(twin.dls, "train", faster)
     is_table = is_hugging_face(attributes(dl).get("dataset"), "Dataset")
     line = "cache=True in from_dd" if is_table else "Dataset(x, y) of tensors made once"
     yield f"{line}, if the rows are not random", lambda twin: setattr(twin.dls, "train", [*islice(batches(dl), 4)] * 50)

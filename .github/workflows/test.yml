@@ -13,7 +13,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: |
+            3.15
+            3.14
+      - uses: mamba-org/setup-micromamba@v2
       - uses: quarto-dev/quarto-actions/setup@v2
         with:
           version: 1.9.38

@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['Batches', 'Fetch', 'Rows', 'RowSet', 'rows_of', 'fetcher', 'batches', 'FastLoader', 'known_length', 'Mapped',
-           'valid_loader', 'is_plain', 'like', 'sampled_rows', 'is_indexed', 'is_hugging_face', 'for_pass']
+           'valid_loader', 'is_plain', 'like', 'sampled_rows', 'is_indexed', 'is_hugging_face', 'for_pass', 'can_fork']
 
 # %% ../../../nbs/internals/data/01_rows.ipynb #835e42ba
+import multiprocessing
 import random
 import sys
 from collections import deque
@@ -205,3 +206,8 @@ def for_pass(dl: Any, number: int) -> Any:
     if number and type(dl) in (DataLoader, FastLoader) and _buffer_size(dl.dataset):
         return like(dl, dataset=_Reshuffled(dl.dataset, number), batch_size=dl.batch_size, drop_last=dl.drop_last)
     return dl
+
+# %% ../../../nbs/internals/data/01_rows.ipynb #cebe2805
+def can_fork() -> bool:
+    "Whether workers may be forked."
+    return sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) != "spawn"
