@@ -71,7 +71,7 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "quick": Recipe((24, 48, 64, 128), False, 7, 0.13, False, head_start=True, adam_share=0.5),
+    "quick": Recipe((24, 48, 64, 128), False, 7, 0.13, False, head_start=True, adam_share=0.25),
     "long": Recipe((16, 48, 96, 192), True, 23, 0.1, True),
 }
 
