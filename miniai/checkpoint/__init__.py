@@ -19,10 +19,13 @@ from .bookmark import Bookmark, Rest, Saver, holdings_of, load
 from .fingerprint import frozen
 from .format1 import migrate, saved_state
 from .identity import Identity, declared_changes, observed_changes
+from .steering import WITHIN_FIT
 from ..core import State, is_main_process
 from ..internals.data.rows import known_length
 from ..internals.display.bars import format_value
 from ..internals.engine.plan import Plan
+from ..internals.state.holdings import is_yours
+from ..internals.state.twin import in_tools
 from ..loop import BaseLearner
 from ..progress import ProgressCB
 from ..storage import CheckpointFolder, load_weights, plain
@@ -40,6 +43,16 @@ def _length_change(plan: Plan, state: State, is_doubtful: bool) -> list[str]:
     is_measured = old != new and is_doubtful and (state["measured"] or plan.measured)
     return [f"{change}, and a schedule or a callback goes by that number"] if is_measured else []
 
+# %% ../../nbs/scale/01_checkpoint.ipynb #58c4593a
+def _newcomers(learn: BaseLearner, state: State, fit: Identity) -> list[str]:
+    new, cbs = fit.steering.new(state["fit"]), fit.steering.cbs
+    found = [f"your {name} is new, and has a part in each step" for name in new if name in fit.steering.found]
+    if state["stopped"] or state["epoch"] >= learn.plan.n:
+        unheard = [name for name in new if in_tools(cbs[name]) and is_yours(cbs[name], *WITHIN_FIT)]
+        why = "is new, and would never run, since that fit is finished (if it only reports, set its in_tools to False)"
+        found += [f"your {name} {why}" for name in unheard]
+    return found
+
 # %% ../../nbs/scale/01_checkpoint.ipynb #8fcd2e1d
 def _refusal(learn: BaseLearner, state: State, fit: Identity, trust: bool) -> str:
     is_old = state["format"] == 1
@@ -49,6 +62,7 @@ def _refusal(learn: BaseLearner, state: State, fit: Identity, trust: bool) -> st
     if not (changes or trust or is_old):
         changes = observed_changes(learn, fit, state["fit"], partial(load, learn, state, fit.watcher))
         advice += " If you know that it is the same fit, pass trust=True."
+        changes = changes or _newcomers(learn, state, fit)
     listed = "; ".join(changes[:4]) + "; and more" * (len(changes) > 4)
     remedy = "Put that back to resume it, or give this fit a folder of its own."
     return f"{listed}. Nothing was changed. {remedy} {advice}" if changes else ""
@@ -72,7 +86,7 @@ def _doubts(learn: BaseLearner, fit: Identity, state: State | None) -> Iterator[
     saved = state.get("fit", {}) if state else {}
     if saved.get("swapped", False) != fit.was_swapped:
         yield _SWAPPED
-    if added := [name for name in fit.steering.cbs if name not in saved.get("callbacks", [name])]:
+    if added := fit.steering.new(saved):
         yield f"{added[0]} is new, and has had no part in the training so far. If it should have, use a new folder"
 
 

@@ -28,7 +28,8 @@ from miniai.checkpoint.fingerprint import (
     your_settings,
 )
 from .steering import Steering
-from .witness import disagreements, machine, peek, testify, variables_kept
+from .variables import variables_kept
+from .witness import disagreements, machine, peek, testify
 from ..core import State, device_of
 from ..internals.data.rows import is_hugging_face, is_plain
 from ..internals.engine.plan import optimizer_settings
@@ -75,24 +76,29 @@ class Identity:
         learn.plan.run = saved["name"] if saved else uuid4().hex
         self.watcher, self.steering = Attributes(learn, holdings), Steering(learn, holdings)
         self.known, self.loaders = dict[object, str](), list(loaders(learn).values())
+        self.samples: dict[str, list[object]]
         self.start = self._describe(learn, holdings) | {"schedules": texts(schedules(holdings))}
         self.fixed = {name for name in weights(holdings) if name.startswith("loss_func.")} | set(frozen(holdings))
         self.is_used = any(left.model() is learn.model for left in _LEFT.values())
         found = self.watcher.found(learn.plan.run)
         rewind = partial(self.watcher.put, {key: value for key, value in found.items() if key[0] in holdings.data})
+        with variables_kept(learn):
+            self._examine(learn, rewind)
+        left = _LEFT.get((learn.plan.run, id(learn.model)))
+        originals = left.samples if left and left.model() is learn.model else None
+        self.samples, self.was_swapped = originals or self.samples, bool(originals)
+        self.missed_swap = bool(saved and saved.get("swapped"))
+
+    def _examine(self, learn: BaseLearner, rewind: Callable[[], None]) -> None:
         with peek(learn, rewind) as self.samples:
             after = _checksums(learn, self.known)
             self.unsteady = {name for name in after if self.start["data"].get(name) != after[name]}
             saveable = {f"the checksum of {path}.{name}" for path, name in self.watcher.start}
             self.keeps_position = bool(self.unsteady - saveable) and not is_plain(learn.dls.train)
-        with peek(learn, rewind) as again, variables_kept(learn):
+        with peek(learn, rewind) as again:
             self.opening = testify(learn, self.samples)
             varies = disagreements(self.opening, testify(learn, again), 5e-3)
         self.unsteady.update(varies, earlier_facts(learn) if varies else ())
-        left = _LEFT.get((learn.plan.run, id(learn.model)))
-        originals = left.samples if left and left.model() is learn.model else None
-        self.samples, self.was_swapped = originals or self.samples, bool(originals)
-        self.missed_swap = bool(saved and saved.get("swapped"))
 
     def swapped(self, learn: BaseLearner) -> bool:
         "Whether a callback has replaced one of the loaders that the fit began with."
@@ -113,6 +119,7 @@ class Identity:
         found |= {"name": learn.plan.run, "machine": machine(learn), "epoch": learn.epoch}
         found["swapped"] = self.swapped(learn) or self.missed_swap
         found["callbacks"], found["steering"] = list(self.steering.cbs), self.steering.record(self.watcher.moved)
+        found["late"] = self.steering.late
         return self.start | found | {"data": self._steady(self.start["data"])}
 
     def adopt(self, learn: BaseLearner, saved: State | None) -> None:
@@ -121,7 +128,7 @@ class Identity:
             self.start, self.opening = {kind: saved[kind] for kind in self.start}, saved["opening"]
         self.watcher.put(found := self.watcher.found(learn.plan.run))
         self.watcher.start |= found
-        self.steering.watch(learn, saved.get("steering", {}) if saved else {})
+        self.steering.watch(learn, saved or {})
         learn.plan.facts = self._steady(self.start["data"])
 
     def leave(self, learn: BaseLearner, holdings: Holdings) -> None:
