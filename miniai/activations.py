@@ -66,8 +66,8 @@ def append_stats(hook: Hook, module: nn.Module, inputs: object, output: object) 
     if not hasattr(hook, "stats"):
         hook.stats = [], [], []
     values = tensors_in(output)[0].detach().float()
-    bins = values.abs().mul_(3.9).sub_(1e-5).ceil_().clamp_(0, 39)
-    for kept, value in zip(hook.stats, to_cpu([values.mean(), values.std(), bins.histc(40, -0.5, 39.5)])):
+    counts = values.abs().clamp_max_(10).histc(40, 1e-5 - 10 / 39, 1e-5 + 10)  # The first bin ends just above 0
+    for kept, value in zip(hook.stats, to_cpu([values.mean(), values.std(), counts])):
         kept.append(value)
 
 # %% ../nbs/training/01_activations.ipynb #c6d94259

@@ -17,7 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from .callbacks import Callback, Order
-from .core import attributes, device_of, is_labels, tensors_in, to_cpu, to_device, tool_seed
+from .core import attributes, device_of, is_labels, map_tensors, tensors_in, to_cpu, to_device, tool_seed
 from .internals.data.inputs import new_batches, raw_batches
 from .internals.data.rows import Batches, Mapped, Rows, fetcher, known_length, valid_loader
 from .internals.display.bars import Table, Waiting
@@ -77,6 +77,9 @@ def capture_preds(
 def _directly(model: nn.Module, source: Batches) -> object:
     training, device = [module for module in model.modules() if module.training], device_of(model)
 
+    if any(attributes(module).get("inplace") for module in model.modules()):
+        source = Mapped(Tensor.clone, source)
+
     def switch(mode: bool) -> None:
         for module in training:
             module.training = mode
@@ -98,11 +101,13 @@ def infer(learn: BaseLearner, inputs: object, bs: int = 256) -> Any:
     dtype, prepare = next(learn.model.parameters(), torch.empty(0)).dtype, attributes(learn.dls).get("prepare")
     source, no_targets = raw_batches(inputs, prepare, bs) or new_batches(inputs, dl, bs, dtype)
 
-    if isinstance(inputs, Tensor) and n_inputs(learn) == 1 and isinstance(fetcher(dl), Rows) and is_inert(learn):
+    is_ready = type(dl) is list or isinstance(fetcher(dl), Rows)
+    if isinstance(inputs, Tensor) and n_inputs(learn) == 1 and is_ready and is_inert(learn):
         tool_seed()  # As a twin would, so that later tools draw the same either way
         return _directly(learn.model, source)
 
     def labelled(batch: object) -> object:
+        batch = map_tensors(Tensor.clone, batch) if no_targets else batch  # Your code may change it in place
         batch = (batch,) if isinstance(batch, Tensor) else batch
         if isinstance(batch, list | tuple) and (no_targets or len(batch) <= max(n_inputs(learn), 1)):
             return *batch, torch.zeros(n_rows(split_batch(learn, batch)), dtype=torch.int64)

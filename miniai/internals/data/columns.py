@@ -136,18 +136,16 @@ def transform_reader(ds: HubDataset, budget: int) -> Reader:
     names = [name for name, kind in ds.features.items() if isinstance(kind, datasets.Image) and kind.decode]
     if not names or ds.format["columns"] != ds.column_names:
         return ds.__getitem__
-    transform, plain = ds.format["format_kwargs"]["transform"], ds.with_format(None)
-    others, features = plain.remove_columns(names), ds.features
-    images = {name: plain.select_columns([name]).with_format("arrow") for name in names}
+    transform, arrow, features = ds.format["format_kwargs"]["transform"], ds.with_format("arrow"), ds.features
     kept: dict[tuple[str, int], Image.Image] = {}
 
-    def decoded(name: str, indices: list[int]) -> list[Image.Image]:
+    def decoded(name: str, indices: list[int], column: ChunkedArray) -> list[Image.Image]:
         nonlocal budget
         found = {place: _copy_of(kept[name, i]) for place, i in enumerate(indices) if (name, i) in kept}
         missing = {place: i for place, i in enumerate(indices) if place not in found}
-        stored = images[name][list(missing.values())][name].to_pylist() if missing else []
-        for (place, i), each in zip(missing.items(), stored):
-            found[place] = image = _decode(features[name], each)
+        stored = column.to_pylist() if missing else []
+        for place, i in missing.items():
+            found[place] = image = _decode(features[name], stored[place])
             if image is not None and not getattr(image, "is_animated", False):
                 budget -= image.width * image.height * (1 if image.mode == "L" else 4) + 2000
                 if budget >= 0:
@@ -155,7 +153,9 @@ def transform_reader(ds: HubDataset, budget: int) -> Reader:
         return [found[place] for place in range(len(indices))]
 
     def read(indices: Any) -> dict[str, Any]:
-        rest = others[indices] if others.column_names else {}
-        return transform({name: decoded(name, indices) if name in names else rest[name] for name in plain.column_names})
+        table = arrow[indices]
+        batch = features.decode_batch(table.drop_columns(names).to_pydict())
+        batch |= {name: decoded(name, indices, table[name]) for name in names}
+        return transform({name: batch[name] for name in table.column_names})
 
     return read

@@ -71,7 +71,7 @@ def _cut(inputs: object, dl: Batches, bs: int) -> Mapped:
     def batch_at(start: int) -> object:
         if start == 0 and _is_one_row(tensors[0], dl):
             raise ValueError("infer takes tensors with a row for each input. For a single image or row, pass x[None].")
-        return map_tensors(lambda tensor: tensor[start : start + bs].clone(), inputs)
+        return map_tensors(lambda tensor: tensor[start : start + bs], inputs)
 
     return Mapped(batch_at, range(0, len(tensors[0]), bs))
 
