@@ -48,8 +48,8 @@ def _newcomers(learn: BaseLearner, state: State, fit: Identity) -> list[str]:
     new, cbs = fit.steering.new(state["fit"]), fit.steering.cbs
     found = [f"your {name} is new, and has a part in each step" for name in new if name in fit.steering.found]
     if state["stopped"] or state["epoch"] >= learn.plan.n:
-        unheard = [name for name in new if in_tools(cbs[name]) and is_yours(cbs[name], *WITHIN_FIT)]
-        why = "is new, and would never run, since that fit is finished (if it only reports, set its in_tools to False)"
+        unheard = [name for name in new if in_tools(cbs[name]) and is_yours(cbs[name], "before_fit", *WITHIN_FIT)]
+        why = "is new, and too late, since that fit is finished (if it only reports, set its in_tools to False)"
         found += [f"your {name} {why}" for name in unheard]
     return found
 
@@ -86,6 +86,8 @@ def _doubts(learn: BaseLearner, fit: Identity, state: State | None) -> Iterator[
     saved = state.get("fit", {}) if state else {}
     if saved.get("swapped", False) != fit.was_swapped:
         yield _SWAPPED
+    if saved.get("unsaved"):
+        yield saved["unsaved"]
     if added := fit.steering.new(saved):
         yield f"{added[0]} is new, and has had no part in the training so far. If it should have, use a new folder"
 
@@ -224,6 +226,8 @@ class CheckpointCB(Saver):
         if self._fit.swapped(learn) and not self._fit.was_swapped:
             _say(f"Resuming from {self.path} may not be exact: {_SWAPPED}.")
             self._fit.was_swapped = True
+        if doubt := self._fit.unsaved.news(self._fit.steering.found):
+            _say(f"Resuming from {self.path} may not be exact: {doubt}.")
         state = {"fit": self._fit.record(learn), "stopped": stopped} | _progress(learn, epoch, batch)
         state |= self._mark.capture(bool(batch) or learn.plan.laps is not None)
         if self._folder:

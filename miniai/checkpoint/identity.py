@@ -28,7 +28,8 @@ from miniai.checkpoint.fingerprint import (
     your_settings,
 )
 from .steering import Steering
-from .variables import variables_kept
+from .unsaved import Unsaved
+from .variables import variables, variables_kept
 from .witness import disagreements, machine, peek, testify
 from ..core import State, device_of
 from ..internals.data.rows import is_hugging_face, is_plain
@@ -61,7 +62,9 @@ def _own_doing(learn: BaseLearner, name: str, value: str | None) -> bool:
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #094a068f
 def _checksums(learn: BaseLearner, known: dict[object, str]) -> dict[str, str]:
     found, seen = {}, set[int]()
-    for path, data in [pair for name, dl in loaders(learn).items() for pair in sources(dl, name[:5], seen).items()]:
+    roots = [(name[:5], dl) for name, dl in loaders(learn).items()]
+    roots += [(variable.name, variable.value) for variable in variables(Holdings(learn, []).data.values())]
+    for path, data in [pair for name, root in roots for pair in sources(root, name, seen).items()]:
         is_slow = is_hugging_face(data, "Dataset") or (isinstance(data, list) and len(data) < 10**6)
         key = (path, id(data), isinstance(data, list) and hash(tuple(map(id, data)))) if is_slow else object()
         with suppress(ValueError, RecursionError):  # Rows that refer to each other
@@ -75,6 +78,7 @@ class Identity:
     def __init__(self, learn: BaseLearner, holdings: Holdings, saved: State | None) -> None:
         learn.plan.run = saved["name"] if saved else uuid4().hex
         self.watcher, self.steering = Attributes(learn, holdings), Steering(learn, holdings)
+        self.unsaved = Unsaved(learn, self.steering.cbs, self.watcher, saved or {})
         self.known, self.loaders = dict[object, str](), list(loaders(learn).values())
         self.samples: dict[str, list[object]]
         self.start = self._describe(learn, holdings) | {"schedules": texts(schedules(holdings))}
@@ -107,6 +111,8 @@ class Identity:
     def _describe(self, learn: BaseLearner, holdings: Holdings) -> dict[str, dict[str, str]]:
         found = {"outline": texts(outline(learn, holdings)), "details": texts(details(learn, holdings))}
         found["data"] = _checksums(learn, self.known) | texts(your_settings(holdings)) | earlier_facts(learn)
+        set_up = {f"once set up, {name}": value for name, value in optimizer_settings(learn.opt).items()}
+        found["data"] |= {name: str(value) for name, value in set_up.items() if not name.endswith("lr")}
         return found | {"weights": _digests(holdings)}
 
     def _steady(self, values: State) -> State:
@@ -119,7 +125,7 @@ class Identity:
         found |= {"name": learn.plan.run, "machine": machine(learn), "epoch": learn.epoch}
         found["swapped"] = self.swapped(learn) or self.missed_swap
         found["callbacks"], found["steering"] = list(self.steering.cbs), self.steering.record(self.watcher.moved)
-        found["late"] = self.steering.late
+        found["late"], found["unsaved"] = self.steering.late, self.unsaved.moved
         return self.start | found | {"data": self._steady(self.start["data"])}
 
     def adopt(self, learn: BaseLearner, saved: State | None) -> None:
@@ -160,7 +166,8 @@ def _witnessed(learn: BaseLearner, now: Identity, saved: State) -> list[str]:
     drawn = [] if is_home else disagreements(seen, testify(learn, now.samples, seed=1), 1e-3)
     drawn += [] if is_home else [name for name in seen if name.endswith("training")]
     names = [name for name in disagreements(saved["witness"], seen, tolerance) if name not in [*drawn, *now.unsteady]]
-    return [f"the same weights give another {names[0]}, so the code or a setting has changed"] if names else []
+    cause = "the code or a setting has changed" + (f", or else {now.unsaved.moved}" if now.unsaved.moved else "")
+    return [f"the same weights give another {names[0]}, so {cause}"] if names else []
 
 # %% ../../nbs/scale/checkpoint/04_identity.ipynb #35e8be23
 def observed_changes(learn: BaseLearner, now: Identity, saved: State, load: Callable[[], None]) -> list[str]:

@@ -26,12 +26,14 @@ def _glance(learn: BaseLearner) -> list[object]:
     return [rates, [param.requires_grad for param in learn.params()], list(map(id, parts))]
 
 # %% ../../nbs/scale/checkpoint/06_steering.ipynb #c79094b9
-def _close_look(learn: BaseLearner) -> list[object]:
+def _close_look(event: str, learn: BaseLearner) -> list[object]:
     trained = [tensor for param in learn.params() if param.requires_grad for tensor in (param, param.grad)]
     tensors = tensors_in([trained, learn.batch, learn.preds, learn.loss])
     sums = [t.detach().sum().nan_to_num() for t in tensors if t.is_floating_point() and t.itemsize > 1]
     layers = [layer_numbers(root) for root in (learn.model, learn.loss_func)]
-    return [_glance(learn), [total.item() for total in sums], layers, [m.training for m in learn.model.modules()]]
+    usual = learn.training if event == "before_batch" else learn.model.training  # The loop resets it between batches
+    modes = [m.training == usual for m in learn.model.modules()]
+    return [_glance(learn), [total.item() for total in sums], layers, modes]
 
 # %% ../../nbs/scale/checkpoint/06_steering.ipynb #8f2f2da3
 WITHIN_FIT = [event for event in EVENTS if not event.endswith("_fit")]
@@ -44,7 +46,8 @@ class Steering:
         yours = [id(cb) for cb in learn.cbs if is_yours(cb, *EVENTS)]
         self.cbs = {name: cb for name, cb in holdings.held.items() if id(cb) in yours}
         self.given = {name: learn.plan.given.get(id(cb), {}) for name, cb in self.cbs.items()}
-        self.found = {name for name, cb in self.cbs.items() if is_yours(cb, "step", "around_step", "zero_grad")}
+        steps = product(self.cbs, ["step", "around_step", "zero_grad"])
+        self.found = {name: event for name, event in steps if is_yours(self.cbs[name], event)}  # And where it was seen
         self.late: list[str] = []  # Those that joined after the fit had begun
 
     def new(self, saved: State) -> list[str]:
@@ -54,27 +57,28 @@ class Steering:
     def watch(self, learn: BaseLearner, saved: State) -> None:
         "Start watching, and go on from what was `saved`."
         self.late, steered = saved.get("late", []) + self.new(saved), saved.get("steering", {})
-        self.given, self.found = self.given | steered, self.found | (steered.keys() & self.cbs.keys())
+        self.found |= {name: steered[name].get("steers in", "") for name in steered.keys() & self.cbs.keys()}
+        self.given |= steered
         for name, event in product(self.cbs, WITHIN_FIT):
             if is_yours(self.cbs[name], event):
                 learn.dispatch.intercept(self.cbs[name], event, partial(self._call, name, event, count()))
 
     def _call(self, name: str, event: str, calls: Iterator[int], method: Handler, learn: BaseLearner) -> None:
         is_close = next(calls) < 10 or learn.iter < 10 or event.endswith("_epoch")
-        read = _close_look if is_close else _glance
+        read = partial(_close_look, event) if is_close else _glance
         before = None if name in self.found else read(learn)
         try:
             method(learn)
         except (CancelStepException, CancelBatchException, CancelEpochException):
-            self.found.add(name)
+            self.found[name] = event
             self._refuse_late()
             raise
         if before and before != read(learn):
-            self.found.add(name)
+            self.found[name] = event
         self._refuse_late()
 
     def _refuse_late(self) -> None:
-        if names := self.found.intersection(self.late):
+        if names := self.found.keys() & self.late:
             raise ValueError(
                 f"The checkpoint holds a different fit: your {min(names)} is steering this one, which began without "
                 "it. Remove it, or give this fit a folder of its own. To change course from here, pass trust=True."
@@ -84,12 +88,18 @@ class Steering:
         "The settings of each callback that has steered. An attribute that has `moved` is state, and no setting."
         self._refuse_late()
         kept = {name: self.given[name].items() & settings_of(self.cbs[name]).items() for name in self.found}
-        return {name: {key: text for key, text in kept[name] if (name, key) not in moved} for name in kept}
+        fixed = {name: {key: text for key, text in kept[name] if (name, key) not in moved} for name in kept}
+        return {name: fixed[name] | {"steers in": self.found[name]} for name in fixed}
+
+    def _could_be(self, name: str, saved: State) -> bool:
+        same = [other for other in self.cbs if other.split()[0] == name.split()[0]]
+        same = [other for other in same if is_yours(self.cbs[other], saved.get("steers in", ""))]
+        return any(all(self.given[other].get(key, text) == text for key, text in saved.items()) for other in same)
 
     def changes(self, saved: State, moved: Collection[tuple[str, str]]) -> list[str]:
         "How the callbacks differ from those that were `saved`."
-        kinds = {type(cb).__name__ for cb in self.cbs.values()}
-        found = [f"your {name} steered it and is now absent" for name in saved if name.split()[0] not in kinds]
+        absent = [name for name in saved if name not in self.cbs and not self._could_be(name, saved[name])]
+        found = [f"your {name} steered it and is now absent" for name in absent]
         for name in saved.keys() & self.given.keys():
             keys = sorted(key for key in saved[name].keys() & self.given[name].keys() if (name, key) not in moved)
             found += [f"your {name}'s {change}" for change in differences(saved[name], self.given[name], keys)]

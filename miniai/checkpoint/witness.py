@@ -18,6 +18,7 @@ from torch.utils.data import DataLoader
 
 from ..callbacks import Callback, Order, gather
 from .fingerprint import loaders
+from .variables import variables
 from ..core import attributes, device_of, map_tensors, tensors_in
 from ..internals.data.rows import batches, for_pass
 from ..internals.engine.losses import scores
@@ -27,11 +28,16 @@ from ..internals.state.twin import Done, in_tools, look
 from ..loop import BaseLearner
 
 # %% ../../nbs/scale/checkpoint/03_witness.ipynb #96c9f45e
+def _any_iterator(objects: Iterable[object], parts: Iterable[object]) -> bool:
+    found = *objects, *(variable.value for variable in variables(parts))
+    return any(isinstance(obj, Iterator) and not isinstance(obj, io.IOBase) for obj in found)
+
+
 def holds_iterator(dl: object, path: str, holdings: Holdings) -> bool:
     "Whether the loader at `path` reads from an iterator that outlasts a pass."
-    readers = [obj for way, obj in holdings.data.items() if way.startswith(path) and isinstance(obj, Iterable)]
-    held = [value for obj in readers if not isinstance(obj, DataLoader) for value in attributes(obj).values()]
-    return any(isinstance(obj, Iterator) and not isinstance(obj, io.IOBase) for obj in (dl, *held))
+    parts = [obj for way, obj in holdings.data.items() if way.startswith(path)]
+    readers = [obj for obj in parts if isinstance(obj, Iterable) and not isinstance(obj, DataLoader)]
+    return _any_iterator([dl, *(value for obj in readers for value in attributes(obj).values())], parts)
 
 
 @contextmanager
@@ -86,10 +92,8 @@ Testimony = dict[str, list[tuple[tuple[int, ...], Tensor]]]
 def testify(learn: BaseLearner, samples: dict[str, list[object]], seed: int = 0) -> Testimony:
     "What the pipeline makes of the batches in `samples`."
     found: Testimony = {}
-    if any(
-        isinstance(obj, Iterator) and not isinstance(obj, io.IOBase)
-        for obj in Holdings(learn, [*filter(in_tools, learn.cbs)]).held.values()
-    ):
+    held = Holdings(learn, [*filter(in_tools, learn.cbs)]).held.values()
+    if _any_iterator(held, held):
         return found  # A twin would use up its items
     for mode, some in (
         ("evaluation", samples.get("validation") or samples.get("training")),

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['GENERATORS', 'Container', 'has_state', 'is_yours', 'is_ours', 'Holdings', 'controls', 'reseed', 'random_state',
-           'set_random_state', 'capture', 'load_into', 'restore', 'items_of', 'containers_of', 'refill', 'Snapshot']
+           'set_random_state', 'capture', 'load_into', 'restore', 'items_of', 'containers_of', 'contents', 'refill',
+           'Snapshot']
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #237ddc28
 import inspect
@@ -192,6 +193,11 @@ def containers_of(objects: Iterable[object]) -> list[Container]:
     return [container for part in parts for container in _containers(attributes(part))]
 
 # %% ../../../nbs/internals/state/01_holdings.ipynb #10888afb
+def contents(container: Container) -> Container:
+    "A plain copy of `container`, which may be of a subclass that cannot copy itself."
+    return dict(container) if isinstance(container, dict) else list(container)
+
+
 def refill(container: Any, saved: Any) -> None:
     "Make `container` hold what `saved` holds."
     if len(container) != len(saved) or (saved and any(map(is_not, items_of(container), items_of(saved)))):
@@ -237,7 +243,7 @@ class Snapshot(ExitStack):
 
     def keep(self, *objects: object) -> None:
         "Also undo changes to the attributes of `objects`."
-        self.contents += [(container, container.copy()) for container in containers_of(objects)]
+        self.contents += [(container, contents(container)) for container in containers_of(objects)]
 
     def include(self, learn: Loop) -> None:
         "Also undo changes to any parameters that the optimizer has been given since."
