@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from timing import Run, race, run_sections, seconds
+from timing import Run, against_first, race, run_sections, seconds
 from torch import nn, optim
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
@@ -172,6 +172,25 @@ def checkpoints() -> Rows:
         yield row | {"share": f"{sum(spent) / total:.1%}", "skipping an epoch": f"{1e3 * skipping:.0f} ms"}
 
 
+def watching() -> Rows:
+    """A fit with a callback that records each loss: with CheckpointCB, which watches that callback, over without"""
+
+    class Recorder(ai.Callback):
+        def __init__(self) -> None:
+            self.losses: list[float] = []
+
+        def after_batch(self, learn: ai.Learner) -> None:
+            self.losses.append(learn.loss.item())
+
+    def saved(make: Any, data: list[Any]) -> None:
+        with TemporaryDirectory(dir=".") as folder:
+            learner(make(), data, Recorder(), ai.CheckpointCB(folder)).fit(3)
+
+    for job, make, data in ("MLP, batch 64", mlp, ready(64, 900)), ("ResNet, batch 128", resnet, ready(128, 24)):
+        runs = {"without": lambda make=make, data=data: learner(make(), data, Recorder()).fit(3)}
+        yield {"job": job} | against_first(race(runs | {"with": partial(saved, make, data)}, 3))
+
+
 def processes() -> Rows:
     """An epoch of the small ResNet, at batch 128 and one thread for each process"""
     script, env = Path(__file__).with_name("two_processes.py"), os.environ | {"OMP_NUM_THREADS": "1"}
@@ -183,4 +202,4 @@ def processes() -> Rows:
 
 
 if __name__ == "__main__":
-    run_sections([features, other_ways, augmentation, checkpoints, processes])
+    run_sections([features, other_ways, augmentation, checkpoints, watching, processes])
