@@ -102,13 +102,21 @@ def features() -> Rows:
             times = race({"plain": by_hand(model(), data, feature), "ours": learner(model(), data, cb()).fit}, 11)
             row[job] = f"{times['ours'] / times['plain']:.2f}×"
         yield row
-    row = {"feature": "infer"}
-    for job, (make, data) in jobs.items():
-        model, x = make().eval(), torch.cat([x for x, _ in data])
+
+
+def inferring() -> Rows:
+    """infer on many rows, over plain PyTorch's time. A model with code of its own needs a twin"""
+
+    class Own(nn.Sequential):
+        pass
+
+    jobs = ("MLP", mlp(), 400), ("MLP, of its own class", Own(*mlp().children()), 400), ("ResNet", resnet(), 24)
+    for job, model, n in jobs:
+        data = ready(64, n)
+        x = torch.cat([x for x, _ in data])
         plain = torch.no_grad()(lambda model=model, x=x: torch.cat([model(rows) for rows in x.split(256)]))
-        times = race({"plain": plain, "ours": partial(learner(model, data).infer, x)}, 11)
-        row[job] = f"{times['ours'] / times['plain']:.2f}×"
-    yield row
+        times = race({"plain": plain, "ours": partial(learner(model.eval(), data).infer, x)}, 21)
+        yield {"model": job} | against_first(times)
 
 
 def other_ways() -> Rows:
@@ -202,4 +210,4 @@ def processes() -> Rows:
 
 
 if __name__ == "__main__":
-    run_sections([features, other_ways, augmentation, checkpoints, watching, processes])
+    run_sections([features, inferring, other_ways, augmentation, checkpoints, watching, processes])
